@@ -1,0 +1,3 @@
+from nc.cli import main
+
+main()

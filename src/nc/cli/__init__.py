@@ -1,0 +1,86 @@
+"""The `noisy-channel` command. Each verb has a module: arguments in, library call, output out."""
+
+import io
+import logging
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from importlib import metadata
+from typing import NoReturn
+
+import cyclopts
+import pydantic
+
+from nc.errors import Error, first_line
+from nc.schema import Schema
+
+_VERBS = {
+    "decode": "Translate text.",
+    "score": "Give each model's log-probability of sentence pairs.",
+    "rerank": "Choose among candidates from another engine.",
+    "build": "Prepare, train and tune a whole system.",
+    "prepare": "Turn text into a corpus for training.",
+    "train": "Train one model and add it to a system.",
+    "tune": "Find a system's weights on a validation set.",
+    "evaluate": "Measure what each model adds on a test set.",
+    "convert": "Make a system of fairseq or OPUS-MT models.",
+}
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    _set_up_streams()
+    app = cyclopts.App(
+        name="noisy-channel",
+        help="Noisy channel machine translation.",
+        version=lambda: metadata.version("noisy-channel"),
+        default_parameter=cyclopts.Parameter(negative=(), allow_leading_hyphen=False),
+        result_action="return_value",
+    )
+    for place, (verb, summary) in enumerate(_VERBS.items()):
+        app.command(f"nc.cli.{verb}:{verb}", name=verb, help=summary, sort_key=place)
+    try:
+        app(arguments, exit_on_error=False, print_error=False)
+        sys.stdout.flush()
+    except cyclopts.CycloptsError as error:
+        cause = error.__cause__ or error.__context__
+        _fail(Schema.describe(cause) if isinstance(cause, pydantic.ValidationError) else error, 2)
+    except Error as error:
+        _fail(error)
+    except BrokenPipeError:  # as in `decode | head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(141)
+    except OSError as error:
+        _fail(f"{error.filename}: {error.strerror}" if error.filename else first_line(error))
+    except KeyboardInterrupt:
+        _fail("stopped", 130)
+    except (RuntimeError, MemoryError) as error:
+        _fail(_explain(error))
+
+
+def _explain(error: Exception) -> str:
+    """Failures of the machine. Any other error is our bug, and keeps its traceback."""
+    from nc.devices import is_out_of_memory
+
+    if is_out_of_memory(error):
+        return "out of memory: in training, lower batch_tokens and raise accumulate"
+    if "gloo" in str(error).lower() or type(error).__name__.startswith("Dist"):
+        return f"lost contact with another rank: {first_line(error)}"
+    raise error
+
+
+def _set_up_streams() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", newline="\n")
+    log = logging.getLogger("nc")
+    log.handlers = [logging.StreamHandler(sys.stderr)]
+    log.setLevel(logging.INFO if os.environ.get("RANK", "0") == "0" else logging.ERROR)
+    log.propagate = False
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that drafts are cleaned up
+
+
+def _fail(problem: object, status: int = 1) -> NoReturn:
+    # Messages quote users' files, which may hold terminal escapes.
+    line = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in " ".join(str(problem).split()))
+    print(f"noisy-channel: {line}", file=sys.stderr)
+    sys.exit(status)

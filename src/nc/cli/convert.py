@@ -1,0 +1,165 @@
+from pathlib import Path
+from typing import Annotated, Literal
+
+from cyclopts import App, Parameter, validators
+
+from nc.cli.flags import Device, Files, Threads
+from nc.cli.train import print_decode_command
+from nc.devices import choose_device
+from nc.errors import Error
+from nc.files import refuse_existing
+from nc.interop import fairseq as fairseq_models
+from nc.interop import marian as marian_models
+from nc.interop.assemble import write_system
+from nc.lineup import find_model
+from nc.search.workers import Workers
+from nc.text.vocabulary import Vocabulary
+
+convert = App(name="convert", help="Make a system of fairseq or OPUS-MT models.")
+
+LexiconSentences = Annotated[
+    int,
+    Parameter(
+        validator=validators.Number(gte=0, lte=1_000_000),
+        help="Round trips that the default search's lexicon is learned from. 0 goes without one.",
+    ),
+]
+
+
+@convert.command
+def fairseq(
+    *,
+    direct: Files,
+    channel: Path | None = None,
+    lm: Path | None = None,
+    dicts: Path,
+    out: Path,
+    source_spm: Path | None = None,
+    target_spm: Path | None = None,
+    source_codes: Path | None = None,
+    target_codes: Path | None = None,
+    channel_dicts: Path | None = None,
+    lm_dict: Path | None = None,
+    lm_codes: Path | None = None,
+    moses: Literal["plain", "escape", "dashes", "escape+dashes"] | None = None,
+    source_language: str | None = None,
+    target_language: str | None = None,
+    lexicon_sentences: LexiconSentences = 20_000,
+    device: Device = "auto",
+    threads: Threads = None,
+) -> None:
+    """Make a system of fairseq checkpoints. fairseq need not be installed.
+
+    Parameters
+    ----------
+    direct
+        The source to target checkpoint, or several for an ensemble.
+    channel
+        The target to source checkpoint.
+    lm
+        The target language model's checkpoint.
+    dicts
+        The folder of dict.SRC.txt and dict.TGT.txt.
+    out
+        The new system's folder.
+    source_spm
+        The source's sentencepiece model.
+    target_spm
+        The target's sentencepiece model.
+    source_codes
+        In place of sentencepiece: subword-nmt or fastBPE codes, applied after Moses tokenisation.
+    target_codes
+        The target's codes.
+    channel_dicts
+        The channel's folder of dictionaries, if it has its own.
+    lm_dict
+        The LM's dictionary. By default, dict.txt beside it or in --dicts, or else the target's.
+    lm_codes
+        The LM's codes, if it has its own.
+    moses
+        Whether Moses escaped characters and split dashes. By default, as each dictionary shows.
+    source_language
+        By default, as the direct checkpoint says.
+    target_language
+        By default, as the direct checkpoint says.
+    """
+    refuse_existing(out)
+    workers = Workers(choose_device(device), threads)
+    checkpoints = [fairseq_models.Checkpoint(path) for path in direct]
+    source = source_language or checkpoints[0].languages[0]
+    target = target_language or checkpoints[0].languages[1]
+    if not (source and target):
+        raise Error(f"{direct[0]} names no languages: give --source-language and --target-language")
+    if bool(source_spm) == bool(source_codes) or bool(target_spm) == bool(target_codes):
+        raise Error("give --source-spm and --target-spm, or --source-codes and --target-codes")
+
+    def vocabularies(folder: Path) -> list[Vocabulary]:
+        sides = [(source, source_spm, source_codes), (target, target_spm, target_codes)]
+        return [
+            fairseq_models.read_dictionary(
+                folder / f"dict.{language}.txt", language, spm, codes, moses
+            )
+            for language, spm, codes in sides
+        ]
+
+    forward = [checkpoint.convert(*vocabularies(dicts)) for checkpoint in checkpoints]
+    backward = channel and fairseq_models.Checkpoint(channel).convert(
+        *vocabularies(channel_dicts or dicts)[::-1]
+    )
+    prior = None
+    if lm:
+        usual = [lm.parent / "dict.txt", dicts / "dict.txt"]
+        dictionary = lm_dict or next((p for p in usual if p.exists()), dicts / f"dict.{target}.txt")
+        spm, codes = (None, lm_codes) if lm_codes else (target_spm, target_codes)
+        vocabulary = fairseq_models.read_dictionary(dictionary, target, spm, codes, moses)
+        prior = fairseq_models.Checkpoint(lm).convert(None, vocabulary)
+        prior.target_language = target
+    write_system(out, (source, target), forward, backward, prior, workers, lexicon_sentences)
+    print_decode_command(out)
+
+
+@convert.command
+def marian(
+    *,
+    direct: str,
+    channel: str | None = None,
+    lm: str | None = None,
+    out: Path,
+    direct_tag: str | None = None,
+    channel_tag: str | None = None,
+    source_language: str | None = None,
+    target_language: str | None = None,
+    lexicon_sentences: LexiconSentences = 20_000,
+    device: Device = "auto",
+    threads: Threads = None,
+) -> None:
+    """Make a system of OPUS-MT models in Hugging Face's format.
+
+    Parameters
+    ----------
+    direct
+        The source to target model: a name such as Helsinki-NLP/opus-mt-de-en, or a folder.
+    channel
+        The target to source model.
+    lm
+        A Hugging Face causal LM, one of our model files, or a system to take the LM from.
+    out
+        The new system's folder.
+    direct_tag
+        The language to write, if the direct model has several, such as fra.
+    channel_tag
+        The same for the channel model.
+    source_language
+        By default, as the direct model says.
+    target_language
+        By default, as the direct model says.
+    """
+    refuse_existing(out)
+    workers = Workers(choose_device(device), threads)
+    forward = marian_models.convert(direct, direct_tag)
+    backward = marian_models.convert(channel, channel_tag) if channel else None
+    source = source_language or forward.source_language or "source"
+    target = target_language or forward.target_language or "target"
+    prior = find_model(lm, "lm") if lm else None
+    write_system(out, (source, target), [forward], backward, prior, workers, lexicon_sentences)
+    print_decode_command(out)

@@ -1,0 +1,108 @@
+import dataclasses
+import json
+import logging
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from nc.cli.flags import Encoding, Files, SystemFlags, read_test_set
+from nc.cli.tune import ListSize, Trials
+from nc.errors import Error
+from nc.evaluation.metrics import Metric, MetricName
+from nc.evaluation.report import as_html, as_text
+from nc.evaluation.tables import Evaluator
+from nc.evaluation.tuning import Tuner
+from nc.files import unused_name, write_atomically
+from nc.interop.nbest import read_candidates
+
+log = logging.getLogger(__name__)
+
+
+def evaluate(
+    *,
+    source: Path,
+    reference: Files,
+    candidates: Files | None = None,
+    valid_source: Path | None = None,
+    valid_reference: Files | None = None,
+    valid_candidates: Files | None = None,
+    nbest: Annotated[tuple[ListSize, ...], Parameter(consume_multiple=True)] = (5, 10, 50, 100),
+    exact: bool = False,
+    metric: MetricName = "bleu",
+    trials: Trials = 1000,
+    out: Path | None = None,
+    encoding: Encoding = "utf-8",
+    models: SystemFlags = SystemFlags(),
+) -> None:
+    """Print the paper's tables for a system, and write them as JSON and as an HTML report.
+
+    Parameters
+    ----------
+    source
+        The test set's source sentences.
+    reference
+        One or more files of their translations.
+    candidates
+        Evaluate `rerank` on these files, in place of decoding.
+    valid_source
+        Tune each row on this set. Without one, rows take the weights that `tune` stored.
+    valid_reference
+        Its translations.
+    valid_candidates
+        Its candidates.
+    nbest
+        The list sizes to rerank.
+    exact
+        Use the exact search for the online table. This is slow.
+    metric
+        What tuning maximises.
+    trials
+        Sets of weights that tuning tries.
+    out
+        A folder for report.html and results.json. By default, a new one named evaluation.
+    """
+    if bool(valid_source) != bool(valid_reference):
+        raise Error("--valid-source and --valid-reference go together")
+    if bool(valid_candidates) != bool(candidates and valid_source):
+        raise Error(
+            "to tune on candidates, give --candidates, --valid-source and --valid-candidates"
+        )
+    sources, references = read_test_set(source, reference, encoding)
+    offers = read_candidates(candidates, sources, encoding) if candidates else None
+    system = models.load(needs_direct=offers is None)
+    tuner = None
+    if valid_source and valid_reference:
+        valid, valid_references = read_test_set(valid_source, valid_reference, encoding)
+        valid_offers = (
+            read_candidates(valid_candidates, valid, encoding) if valid_candidates else None
+        )
+        measure = Metric(metric, valid_references, system.manifest.target_language)
+        tuner = Tuner(system, valid, measure, trials, valid_offers)
+    out = out or unused_name(Path("evaluation"))
+    if out.is_file():
+        raise Error(f"--out takes a folder, and {out} is a file")
+
+    evaluator = Evaluator(system, sources, references, tuner)
+    if offers and candidates:
+        firsts = {
+            str(path): [
+                (one[0].text if one else "") for one in read_candidates([path], sources, encoding)
+            ]
+            for path in candidates
+        }
+        evaluator.add_candidates(offers, firsts)
+    else:
+        evaluator.add_online(exact)
+        for size in sorted(set(nbest)):
+            evaluator.add_reranking(size)
+
+    evaluation = evaluator.evaluation
+    print(as_text(evaluation))
+    out.mkdir(parents=True, exist_ok=True)
+    write_atomically(
+        out / "results.json",
+        json.dumps(dataclasses.asdict(evaluation), ensure_ascii=False, indent=1),
+    )
+    write_atomically(out / "report.html", as_html(evaluation, sources, references[0]))
+    log.info("wrote %s and results.json", out / "report.html")

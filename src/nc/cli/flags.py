@@ -1,0 +1,140 @@
+"""Flags that several verbs share."""
+
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Annotated, Any
+
+from cyclopts import Parameter
+
+from nc.errors import Error
+from nc.system import Precision, System
+from nc.text.lines import read_aligned
+from nc.text.sources import Data, Parallel
+from nc.training.recipe import Recipe
+
+Flat = Parameter(name="*")
+Files = Annotated[list[Path], Parameter(consume_multiple=True)]
+Input = Annotated[Path, Parameter(allow_leading_hyphen=True)]
+Output = Annotated[
+    Path,
+    Parameter(
+        alias="-o", allow_leading_hyphen=True, help="A file to write, or - for standard output."
+    ),
+]
+Encoding = Annotated[str, Parameter(help="Of the input files, such as cp1252 or utf-16.")]
+Device = Annotated[str, Parameter(help="auto, cpu, cuda or cuda:N.")]
+Threads = Annotated[int | None, Parameter(help="CPU cores to use. By default, all.")]
+
+
+@Flat
+@dataclass(frozen=True)
+class SystemFlags:
+    system: Path | None = None
+    """A system's folder. By default, the bundled German to English one."""
+    channel: str | None = None
+    """Another channel model: a model file, a system, or a Hugging Face name or folder."""
+    channel_prompt: str = ""
+    """Text that a Hugging Face channel model reads before each translation."""
+    lm: str | None = None
+    """Another language model, given in the same ways."""
+    device: Device = "auto"
+    threads: Threads = None
+    precision: Precision | None = None
+    """Of our own models. By default, float16 on CUDA and float32 on CPU."""
+
+    def load(self, needs_direct: bool = True) -> System:
+        """Where no direct model is needed, `--channel` and `--lm` stand without a system."""
+        if self.channel_prompt and not self.channel:
+            raise Error("--channel-prompt goes with --channel")
+        options: dict[str, Any] = {k: v for k, v in vars(self).items() if k != "system"}
+        if self.system or needs_direct:
+            return System.load(self.system, **options)
+        return System.of_scorers(**options)
+
+
+@Flat
+@dataclass(frozen=True)
+class DataFlags:
+    data: Path | None = None
+    """A folder of train.SRC, train.TGT, valid.SRC, valid.TGT and perhaps mono.TGT."""
+    source: str | None = None
+    """The source side of the training text: a file, which may be compressed, or a URL."""
+    target: str | None = None
+    """Its target side."""
+    tsv: str | None = None
+    """Both sides in one tab-separated file."""
+    valid_source: str | None = None
+    """The source side of the validation text."""
+    valid_target: str | None = None
+    """Its target side."""
+    valid_tsv: str | None = None
+    """Both sides in one tab-separated file."""
+    columns: tuple[int, int] | None = None
+    """The source and target columns of the TSV files, counted from 1."""
+    dataset: str | None = None
+    """A Hugging Face dataset with train and validation splits."""
+    dataset_config: str | None = None
+    """Its configuration, such as de-en."""
+    mono: Annotated[list[str], Parameter(consume_multiple=True)] = field(default_factory=list)
+    """Files of monolingual text in the target language."""
+    source_language: str | None = None
+    """A code such as de. By default, the recipe's or the file's ending."""
+    target_language: str | None = None
+    """A code such as en."""
+    vocabulary: int | None = None
+    """Subword pieces for each language. By default, to suit the corpus."""
+    encoding: Annotated[str | None, Parameter(help="Of the files, such as cp1252 or utf-16.")] = (
+        None
+    )
+
+    def recipe(self, path: Path | None) -> Recipe:
+        """The recipe at `path`, if any, with these flags laid over it."""
+        recipe = Recipe.read(path)
+        endings = _language_of(self.source), _language_of(self.target or self.valid_target)
+        source, target = endings if endings[0] != endings[1] else (None, None)
+        changes = {
+            "source_language": self.source_language or source,
+            "target_language": self.target_language or target,
+            "encoding": self.encoding,
+        }
+        data = recipe.data.model_copy(update={k: v for k, v in changes.items() if v})
+        data = self._with_files(data.in_folder(self.data) if self.data else data)
+        sized = {} if self.vocabulary is None else {"vocabulary": self.vocabulary}
+        prepare = recipe.prepare.parse(recipe.prepare.model_dump() | sized)
+        return recipe.model_copy(update={"data": data, "prepare": prepare})
+
+    def _with_files(self, data: Data) -> Data:
+        hosted = {"dataset": self.dataset, "config": self.dataset_config}
+        train = {"source": self.source, "target": self.target, "tsv": self.tsv} | hosted
+        valid = {"source": self.valid_source, "target": self.valid_target, "tsv": self.valid_tsv}
+        changes: dict[str, Any] = {}
+        if any(train.values()):
+            # The recipe's other text belongs to the recipe's corpus.
+            changes = {} if self.data else {"valid": None, "mono": [], "held_out": []}
+            valid = valid if any(valid.values()) else hosted
+        for split, given in (("train", train), ("valid", valid)):
+            if any(given.values()):
+                changes[split] = Parallel.parse(given, f"the {split} flags")
+        changes |= {"mono": self.mono} if self.mono else {}
+        data = data.model_copy(update=changes)
+        for split in ("train", "valid"):
+            if self.columns and (parallel := getattr(data, split)):
+                chosen = Parallel.parse(parallel.model_dump() | {"columns": self.columns})
+                data = data.model_copy(update={split: chosen})
+        return data
+
+
+def read_test_set(
+    source: Path, references: list[Path], encoding: str
+) -> tuple[list[str], list[list[str]]]:
+    rows = list(read_aligned([source, *references], encoding))
+    if not any(row[0].strip() for row in rows):
+        raise Error(f"{source} has no text")
+    sources, *streams = map(list, zip(*rows, strict=True))
+    return sources, streams
+
+
+def _language_of(file: str | None) -> str | None:
+    match = re.search(r"\.(?!gz$|xz$|in$)([a-z]{2})(\.txt)?(\.(gz|bz2|xz|zst))?$", file or "")
+    return match[1] if match else None

@@ -1,0 +1,83 @@
+"""How translations are written, and the loop that the streaming verbs share."""
+
+import dataclasses
+import json
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import nullcontext
+from pathlib import Path
+from typing import Any, Literal, TypeVar
+
+import torch
+from tqdm import tqdm
+
+from nc import ranks
+from nc.errors import Error
+from nc.interop.nbest import moses_lines
+from nc.search.hypothesis import Translation
+from nc.text.lines import STANDARD_STREAM, open_output
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+Format = Literal["text", "jsonl", "moses"]
+
+
+def stream(
+    render: Callable[[Sequence[tuple[int, Item]]], list[Result]],
+    chunks: Iterable[Sequence[tuple[int, Item]]],
+    output: Path,
+    inputs: Iterable[Path],
+    as_line: Callable[[Result], str] = str,
+) -> None:
+    """Write what `render` makes of each numbered item, in order, whichever rank renders it."""
+    if output.is_file() and any(path.is_file() and path.samefile(output) for path in inputs):
+        raise Error(f"{output} is also an input: choose another output file")
+    is_writer = ranks.rank() == 0
+    is_quiet = None if is_writer and output != STANDARD_STREAM else True
+    with (
+        ranks.connected(torch.device("cpu")),
+        open_output(output) if is_writer else nullcontext() as file,
+        tqdm(unit=" lines", disable=is_quiet, leave=False) as progress,
+    ):
+        for rendered in ranks.sharded(render, chunks):
+            assert file
+            file.writelines(f"{as_line(result)}\n" for result in rendered)
+            file.flush()
+            progress.update(len(rendered))
+
+
+def formatted(number: int, translation: Translation, format: Format) -> str:
+    if format == "jsonl":
+        return json.dumps(_as_json(translation), ensure_ascii=False)
+    if format == "moses":
+        return "\n".join(moses_lines(number, translation))
+    return "\n".join(_explained(translation)) if translation.explanation else translation.text
+
+
+def _as_json(translation: Translation) -> dict[str, Any]:
+    record: dict[str, Any] = {k: getattr(translation, k) for k in ("text", "score", "log_probs")}
+    if translation.nbest:
+        record["nbest"] = list(map(_as_json, translation.nbest))
+    if translation.explanation:
+        record["explanation"] = dataclasses.asdict(translation.explanation)
+    return record
+
+
+def _explained(translation: Translation) -> Iterator[str]:
+    explanation = translation.explanation
+    assert explanation
+    yield translation.text
+    if not translation.parts:
+        return
+    rows = [("chosen", explanation.shares, "")]
+    if explanation.direct_choice != translation.text:
+        rows.append(("plain beam", explanation.direct_choice_shares, explanation.direct_choice))
+    yield " " * 14 + "".join(f"{name:>9}" for name in ("score", *explanation.shares))
+    for label, shares, text in rows:
+        figures = [sum(shares.values()), *(shares[name] for name in explanation.shares)]
+        yield f"    {label:<10}{''.join(f'{one:9.3f}' for one in figures)}  {text}".rstrip()
+    if not rows[1:]:
+        yield "    plain beam gives the same"
+    if explanation.unaccounted:
+        words = ", ".join(f"{word} ({log_prob:.1f})" for word, log_prob in explanation.unaccounted)
+        yield f"    unaccounted for: {words}"
+    yield ""

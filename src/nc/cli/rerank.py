@@ -1,0 +1,74 @@
+from collections.abc import Sequence
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from nc import ranks
+from nc.cli.flags import Encoding, Files, Flat, Input, Output, SystemFlags
+from nc.cli.output import Format, formatted, stream
+from nc.errors import Error
+from nc.interop import nbest as nbest_files
+from nc.search.options import WeightOptions
+from nc.system import Candidate
+from nc.text.lines import STANDARD_STREAM, chunks, read_lines
+
+_LINES_AT_ONCE = 200
+
+
+def rerank(
+    *,
+    source: Input,
+    candidates: Files,
+    output: Output = STANDARD_STREAM,
+    format: Format = "text",
+    candidates_format: nbest_files.Format = "auto",
+    feature: Annotated[list[str] | None, Parameter(consume_multiple=True)] = None,
+    encoding: Encoding = "utf-8",
+    weights: Annotated[WeightOptions | None, Flat] = None,
+    models: SystemFlags = SystemFlags(),
+) -> None:
+    """Choose among candidates from another engine.
+
+    Parameters
+    ----------
+    source
+        The source sentences.
+    candidates
+        Moses or Marian n-best files, fairseq-generate logs, our JSONL, or plain translations.
+    format
+        jsonl and moses list every candidate with its scores, best first.
+    candidates_format
+        For files that could pass for another kind.
+    feature
+        Weights for scores in the files, as in F0=1 LM0=0.2.
+    """
+    if not (models.system or models.channel or models.lm or feature):
+        raise Error("give a --system to rerank with, or --channel and --lm")
+    feature_weights = dict(map(_feature_weight, feature or ()))
+    options = weights.model_dump(exclude_unset=True) if weights else {}
+    items: list[tuple[str, list[Candidate]]] = []
+    if ranks.rank() == 0:
+        sources = list(read_lines(source, encoding))
+        offers = nbest_files.read_candidates(candidates, sources, encoding, candidates_format)
+        items = list(zip(sources, offers, strict=True))
+    system = models.load(needs_direct=False)
+
+    def render(numbered: Sequence[tuple[int, tuple[str, list[Candidate]]]]) -> list[str]:
+        sources, offers = ([item[side] for _, item in numbered] for side in (0, 1))
+        chosen = system.rerank(sources, offers, feature_weights, **options)  # type: ignore[arg-type]
+        return [formatted(n, one, format) for (n, _), one in zip(numbered, chosen, strict=True)]
+
+    stream(
+        render,
+        chunks(enumerate(items), _LINES_AT_ONCE * ranks.count()),
+        output,
+        [source, *candidates],
+    )
+
+
+def _feature_weight(flag: str) -> tuple[str, float]:
+    name, _, weight = flag.rpartition("=")
+    try:
+        return name, float(weight)
+    except ValueError:
+        raise Error(f"--feature takes NAME=WEIGHT, not {flag!r}") from None

@@ -1,0 +1,71 @@
+import json
+import logging
+import math
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+from nc import ranks
+from nc.cli.flags import Encoding, Input, Output, SystemFlags
+from nc.cli.output import stream
+from nc.errors import Error
+from nc.text.lines import STANDARD_STREAM, aligned, chunks, lines_or_none, name_of
+
+log = logging.getLogger(__name__)
+
+_LINES_AT_ONCE = 4000
+
+
+def score(
+    *,
+    source: Input | None = None,
+    target: Input,
+    output: Output = STANDARD_STREAM,
+    tokens: bool = False,
+    encoding: Encoding = "utf-8",
+    models: SystemFlags = SystemFlags(),
+) -> None:
+    """Write each model's log-probability of each pair as a line of JSON, and log perplexities.
+
+    Parameters
+    ----------
+    source
+        The source sentences. Without them, only the language model scores.
+    target
+        Their translations.
+    tokens
+        Also give each token's log-probability.
+    """
+    system = models.load(needs_direct=not (models.channel or models.lm))
+    if source is None and "lm" not in system.lineup.others:
+        raise Error("the system has no language model, so scoring needs --source")
+
+    def render(numbered: Sequence[tuple[int, list[str | None]]]) -> list[dict[str, Any]]:
+        rows = [row for _, row in numbered]
+        sides = ([row[side] or "" for row in rows] for side in (0, -1))
+        scored = system.score_tokens(*sides, models=None if source else "LM")
+        return [
+            dict.fromkeys(one) if None in row else one
+            for row, one in zip(rows, scored, strict=True)
+        ]
+
+    totals: Counter[str] = Counter()
+    counts: Counter[str | None] = Counter()
+
+    def line(scored: dict[str, Any]) -> str:
+        record = {name: pieces and sum(p for _, p in pieces) for name, pieces in scored.items()}
+        for name, pieces in scored.items():
+            totals[name] += record[name] or 0
+            counts[name] += len(pieces or ())
+        counts[None] += None in scored.values()
+        return json.dumps(record | ({"tokens": scored} if tokens else {}), ensure_ascii=False)
+
+    files = [source, target] if source else [target]
+    pairs = aligned([lines_or_none(file, encoding) for file in files], list(map(name_of, files)))
+    stream(render, chunks(enumerate(pairs), _LINES_AT_ONCE * ranks.count()), output, files, line)
+    if counts[None]:
+        log.warning("%d pairs were too long for a model, and have null for its score", counts[None])
+    for name, total in totals.items():
+        if counts[name]:
+            perplexity = math.exp(min(-total / counts[name], 700))
+            log.info("%s: perplexity %.2f over %d tokens", name, perplexity, counts[name])

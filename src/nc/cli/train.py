@@ -1,0 +1,80 @@
+import shlex
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from nc import pipeline, ranks
+from nc.cli.flags import DataFlags, Device, Flat, Threads
+from nc.devices import choose_device
+from nc.errors import Error
+from nc.manifest import Manifest
+from nc.models.config import Preset
+
+
+@Flat
+@dataclass(frozen=True)
+class TrainingFlags:
+    recipe: Path | None = None
+    """A TOML file of data and settings, such as those in train/. Flags given here win."""
+    steps: int | None = None
+    """Updates for each model. The schedule scales to them."""
+    preset: Preset | None = None
+    """The models' size. By default, to suit the corpus and the device."""
+    seed: int | None = None
+    """For the first weights, the order of the data and dropout."""
+    device: Device = "auto"
+    threads: Threads = None
+
+    def set_up(self) -> tuple[torch.device, dict[str, Any]]:
+        """The device, and the settings that override the recipe's."""
+        if self.threads is not None:
+            if self.threads < 1:
+                raise Error("--threads must be at least 1")
+            torch.set_num_threads(self.threads)
+        given = {"steps": self.steps, "preset": self.preset, "seed": self.seed}
+        return choose_device(self.device), {k: v for k, v in given.items() if v is not None}
+
+
+def train(
+    model: str,
+    /,
+    *,
+    out: Path,
+    corpus: Path | None = None,
+    init_from: Path | None = None,
+    restart: bool = False,
+    training: TrainingFlags = TrainingFlags(),
+    text: DataFlags = DataFlags(),
+) -> None:
+    """Train one model and add it to a system. The same command again resumes.
+
+    Parameters
+    ----------
+    model
+        direct, channel, lm or r2l. direct-2 is a second direct model, for an ensemble.
+    out
+        The system's folder.
+    corpus
+        A folder that `prepare` wrote, in place of the text.
+    init_from
+        A system or a model file to adapt.
+    restart
+        Set an earlier run aside, and replace its model.
+    """
+    device, overrides = training.set_up()
+    recipe = text.recipe(training.recipe)
+    pipeline.train(model, recipe, out, device, overrides, corpus, init_from, restart)
+    print_decode_command(out)
+
+
+def print_decode_command(system: Path) -> None:
+    if ranks.rank() == 0:
+        models = Manifest.read(system).models
+        command = f"python -m nc.decode --system {shlex.quote(str(system))}"
+        if not models.direct:
+            command += "  # once it has a direct model"
+        elif models.r2l:
+            command += " --mode rerank"
+        print(command)

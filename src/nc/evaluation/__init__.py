@@ -1,0 +1,1 @@
+"""Measuring translations against references: tuning, tables and reports."""

@@ -1,0 +1,93 @@
+"""An evaluation as text for a terminal, and as one self-contained web page."""
+
+import difflib
+from collections.abc import Sequence
+
+import jinja2
+from markupsafe import Markup
+
+from nc.evaluation import plots
+from nc.evaluation.tables import Evaluation, Row, Table
+from nc.text.lines import clean
+
+_MOST_CHANGES = 500
+UNTUNED_NOTE = "† untuned: run `noisy-channel tune`, or give --valid-source and --valid-reference"
+
+
+def cells(row: Row, baseline: Row) -> list[str]:
+    """The columns of `HEADINGS`."""
+    shown = {name: w for name, w in row.weights.items() if (name, w) != ("direct", 1)}
+    return [
+        clean(row.name) + ("" if row.tuned else " †"),
+        f"{row.bleu:.2f}",
+        "" if row is baseline else f"{row.bleu - baseline.bleu:+.2f}",
+        "" if row.p_value is None else f"{row.p_value:.3f}",
+        f"{row.chrf:.2f}",
+        "" if row.seconds is None else f"{row.seconds:.1f}",
+        clean(", ".join(f"{name} {weight:g}" for name, weight in shown.items())),
+    ]
+
+
+HEADINGS = ["", "BLEU", "gain", "p", "chrF", "seconds", "weights"]
+
+
+def as_text(evaluation: Evaluation) -> str:
+    lines = []
+    for table in evaluation.tables:
+        rows = [HEADINGS, *(cells(row, table.rows[0]) for row in table.rows)]
+        width = max(len(row[0]) for row in rows)
+        lines.append(table.title)
+        for name, *figures, weights in rows:
+            lines.append(
+                f"{name:<{width}}{''.join(f'{one:>9}' for one in figures)}  {weights}".rstrip()
+            )
+        lines.append("")
+    return "\n".join(lines + _notes(evaluation))
+
+
+def as_html(evaluation: Evaluation, sources: Sequence[str], references: Sequence[str]) -> str:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("nc.evaluation", "."), autoescape=True, trim_blocks=True
+    )
+    first = evaluation.tables[0]
+    baseline, featured = first.rows[0], _featured(first)
+    sentences = zip(sources, references, baseline.translations, featured.translations, strict=True)
+    changes = [
+        (number, clean(source), clean(reference), *_marked(before, after))
+        for number, (source, reference, before, after) in enumerate(sentences, 1)
+        if before != after
+    ]
+    return environment.get_template("report.html").render(
+        evaluation=evaluation,
+        headings=HEADINGS,
+        cells=cells,
+        notes=_notes(evaluation),
+        figures=[(caption, Markup(svg)) for caption, svg in plots.figures(evaluation)],
+        baseline=baseline,
+        featured=featured,
+        changed=len(changes),
+        changes=changes[:_MOST_CHANGES],
+    )
+
+
+def _notes(evaluation: Evaluation) -> list[str]:
+    notes = [f"{metric}: {signature}" for metric, signature in evaluation.signatures.items()]
+    notes.append("p: paired bootstrap on BLEU against the table's first row, 1,000 resamples")
+    is_tuned = all(row.tuned for table in evaluation.tables for row in table.rows)
+    return notes if is_tuned else [*notes, UNTUNED_NOTE]
+
+
+def _featured(table: Table) -> Row:
+    """The paper's full configuration, or else the last one that was run."""
+    run = [row for row in table.rows if row.seconds is not None]
+    return next((row for row in run if row.name == "CH+DIR+LM"), run[-1])
+
+
+def _marked(before: str, after: str) -> tuple[list[tuple[str, bool]], ...]:
+    """Each text in stretches, with whether the other text lacks the stretch."""
+    old, new = before.split(), after.split()
+    steps = difflib.SequenceMatcher(a=old, b=new, autojunk=False).get_opcodes()
+    return (
+        [(" ".join(old[i:j]), kind != "equal") for kind, i, j, _, _ in steps if j > i],
+        [(" ".join(new[i:j]), kind != "equal") for kind, _, _, i, j in steps if j > i],
+    )

@@ -1,0 +1,1 @@
+"""Other toolkits' checkpoints and n-best files."""

@@ -1,0 +1,96 @@
+"""Making a system of converted models, with the lexicon that the default search steers by."""
+
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from nc.files import new_folder
+from nc.lineup import check_role
+from nc.manifest import Manifest, Pretrained, copy_model
+from nc.models.config import Role
+from nc.models.lexicon import Lexicon
+from nc.models.model import Model
+from nc.search.hypothesis import Segment
+from nc.search.objective import Objective
+from nc.search.options import SearchOptions
+from nc.search.searcher import Searcher
+from nc.search.workers import Workers
+from nc.text.batches import pad
+from nc.text.lines import chunks
+
+log = logging.getLogger(__name__)
+
+_SEED_TOKENS = 4
+
+
+def write_system(
+    out: Path,
+    languages: tuple[str, str],
+    direct: Sequence[Model],
+    channel: Model | None,
+    lm: Model | str | Pretrained | None,
+    workers: Workers,
+    lexicon_sentences: int,
+) -> None:
+    """`lm` may also be one of our model files, or a Hugging Face model."""
+    manifest = Manifest(source_language=languages[0], target_language=languages[1])
+    members: list[tuple[Role, str, Model | str | Pretrained | None]] = [
+        ("direct", f"direct-{number}" if number > 1 else "direct", model)
+        for number, model in enumerate(direct, 1)
+    ]
+    members += [("channel", "channel", channel), ("lm", "lm", lm)]
+    for role, name, model in members:
+        if isinstance(model, Model):
+            check_role(model, role, manifest, f"--{name}")
+    with new_folder(out) as folder:
+        if direct and channel and lexicon_sentences:
+            direct[0].lexicon = lexicon_from_models(direct[0], channel, workers, lexicon_sentences)
+        for role, name, model in members:
+            file = f"{name}.safetensors"
+            if isinstance(model, Model):
+                model.save(folder / file)
+            elif isinstance(model, str):
+                copy_model(Path(model), folder / file)
+            if model:
+                manifest = manifest.with_model(
+                    role, model if isinstance(model, Pretrained) else file
+                )
+        manifest.write(folder)
+
+
+def lexicon_from_models(direct: Model, channel: Model, workers: Workers, sentences: int) -> Lexicon:
+    """A converted system has no corpus, so its models write one.
+
+    The direct model turns a few random tokens into a target sentence. What the channel model makes
+    of that is a sample of the very distribution that the lexicon stands in for.
+    """
+    assert direct.source
+    log.info("learning a lexicon from %d round trips through the two models", sentences)
+    usable = np.setdiff1d(np.arange(1, len(direct.source)), direct.source.never_emitted)
+    likelihood = 1 / np.sqrt(
+        np.arange(len(usable)) + 10
+    )  # rare tokens too, as ids are by frequency
+    seeds = np.random.default_rng(0).choice(
+        usable, (sentences, _SEED_TOKENS), p=likelihood / likelihood.sum()
+    )
+    targets = _greedy(direct, [direct.source.decode(ids) for ids in seeds.tolist()], workers)
+    targets = sorted(set(targets), key=lambda text: (len(text), text))
+    sources = _greedy(channel, targets, workers)
+    batches = [
+        (pad(direct.source.encode(source)), pad(direct.target.encode(target)))
+        for source, target in zip(chunks(sources, 500), chunks(targets, 500), strict=True)
+    ]
+    return Lexicon.fit(batches, len(direct.target))
+
+
+def _greedy(model: Model, texts: list[str], workers: Workers) -> list[str]:
+    assert model.source
+    model.to(workers.device, torch.float32)
+    searcher = Searcher(
+        [model], {}, Objective({"direct": 1.0}), SearchOptions(mode="direct", beam=1)
+    )
+    sources = list(map(Segment, texts, model.source.encode(texts)))
+    return [best.pair.target.text for best, *_ in searcher.search(sources, workers)]

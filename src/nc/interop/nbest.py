@@ -1,0 +1,192 @@
+"""Candidates from other engines: Moses and Marian n-best files, fairseq logs, JSONL or plain text."""
+
+import json
+import math
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from nc import limits
+from nc.errors import Error
+from nc.system import Candidate, Translation
+from nc.text.lines import clean, name_of, read_lines
+from nc.text.segmenters import remove_bpe_marks
+
+Format = Literal["auto", "moses", "fairseq", "jsonl", "plain"]
+
+_SEPARATOR = "|||"
+_ESCAPED = "&#124;&#124;&#124;"  # as Moses escapes a bar
+_MOSES_LINE = re.compile(r"\s*(\d{1,9}) ?\|\|\|(.*)")
+_FAIRSEQ_LINE = re.compile(r"([HDP])-(\d{1,9})(?:\t(.*))?")
+_ALIGNMENT = re.compile(r"\s*((\d+-\d+|[\d.e-]+(,[\d.e-]+)+)(\s+|$))+")
+_OUR_MODELS = ("direct", "channel", "lm", "r2l")
+
+
+class _Malformed(Exception):
+    pass
+
+
+@dataclass
+class _Entry:
+    sentence: int
+    text: str
+    features: dict[str, float]
+
+
+def read_candidates(
+    paths: Sequence[Path], sources: Sequence[str], encoding: str = "utf-8", format: Format = "auto"
+) -> list[list[Candidate]]:
+    """Each sentence's candidates from all files, in order, with the features that all have."""
+    sentences = len(sources)
+    lists: list[list[Candidate]] = [[] for _ in sources]
+    for path in paths:
+        lines = list(read_lines(path, encoding))
+        kind = detect_format(lines) if format == "auto" else format
+        if kind in ("plain", "jsonl") and len(lines) != sentences:
+            raise Error(f"{name_of(path)} has {len(lines)} lines, and the source has {sentences}")
+        for entry in _parse(kind, lines, sentences, path):
+            if len(lists[entry.sentence]) == limits.CANDIDATES:
+                raise Error(
+                    f"{name_of(path)}: over {limits.CANDIDATES:,} candidates for a sentence"
+                )
+            lists[entry.sentence].append(Candidate(_without_marks(entry.text), entry.features))
+    for sentence, (source, offered) in enumerate(zip(sources, lists, strict=True)):
+        if clean(source) and not offered:
+            raise Error(
+                f"no candidate for source line {sentence + 1} (sentence {sentence}) in {name_of(paths[0])}"
+            )
+    named = [set(one.features) for offered in lists for one in offered]
+    shared = set.intersection(*named) if named else set()
+    return [
+        [
+            Candidate(one.text, {k: v for k, v in one.features.items() if k in shared})
+            for one in offered
+        ]
+        for offered in lists
+    ]
+
+
+def detect_format(lines: Sequence[str]) -> Format:
+    first = next((line for line in lines if line.strip()), "")
+    if _MOSES_LINE.match(first):
+        return "moses"
+    if re.match(r'\s*\{\s*"(text|score|log_probs|nbest)"\s*:', first):
+        return "jsonl"
+    return "fairseq" if any(re.match(r"[HD]-\d+\t", line) for line in lines) else "plain"
+
+
+def moses_lines(sentence: int, translation: Translation) -> Iterator[str]:
+    for one in translation.nbest or [translation]:
+        features = " ".join(f"{name}= {value:.6g}" for name, value in one.log_probs.items())
+        text = one.text.replace(_SEPARATOR, _ESCAPED)
+        yield f"{sentence} ||| {text} ||| {features} ||| {one.score:.6g}"
+
+
+def _parse(kind: Format, lines: list[str], sentences: int, path: Path) -> list[_Entry]:
+    entries: list[_Entry] = []
+    for index, line in enumerate(lines):
+        try:
+            if kind == "moses":
+                entries += [_moses(line)] if line.strip() else []
+            elif kind == "fairseq":
+                _add_fairseq(line, lines[index - 1] if index else "", entries)
+            elif kind == "jsonl":
+                entries += _jsonl(index, line)
+            else:
+                entries.append(_Entry(index, line, {}))
+            if entries and (sentence := entries[-1].sentence) >= sentences:
+                raise _Malformed(f"sentence {sentence}, but the source's are 0 to {sentences - 1}")
+        except _Malformed as error:
+            raise Error(f"{name_of(path)}, line {index + 1}: {error}") from None
+    return entries
+
+
+def _without_marks(text: str) -> str:
+    if text.lstrip().startswith("▁"):
+        text = text.replace(" ", "").replace("▁", " ")
+    return clean(remove_bpe_marks(text))
+
+
+def _number(text: object) -> float:
+    try:
+        if math.isfinite(value := float(text)):  # type: ignore[arg-type]
+            return value
+    except (TypeError, ValueError, OverflowError):
+        pass
+    raise _Malformed(f"expected a number, found {str(text).strip()[:30]!r}")
+
+
+def _feature_name(name: str) -> str:
+    """A file's `lm` is not our model's."""
+    return f"file_{name}" if name in _OUR_MODELS else name
+
+
+def _moses(line: str) -> _Entry:
+    if not (match := _MOSES_LINE.fullmatch(line)):
+        raise _Malformed("expected: number ||| text ||| features ||| score")
+    # The text may hold the separator, so the other fields are taken from the right.
+    fields, features = match[2].split(_SEPARATOR), {}
+    while len(fields) > 3 and _ALIGNMENT.fullmatch(fields[-1].replace("=", "-")):
+        fields.pop()  # Moses puts alignments last
+    if len(fields) > 2 or (len(fields) == 2 and not re.match(r"\s*\S+[=:] ", fields[-1])):
+        features["score"] = _number(fields.pop())
+    if len(fields) > 1:
+        features = _moses_features(fields.pop()) | features
+    while len(fields) > 1 and (_ALIGNMENT.fullmatch(fields[-1]) or "WordScores=" in fields[-1]):
+        fields.pop()  # Marian puts them after the text
+    text = _SEPARATOR.join(fields).replace(_ESCAPED, _SEPARATOR)
+    return _Entry(int(match[1]), text, features)
+
+
+def _moses_features(field: str) -> dict[str, float]:
+    """`LM0= -3 TM0= -1 -2` gives LM0, TM0_1 and TM0_2. Older files write `lm:`."""
+    groups: dict[str, list[float]] = {}
+    name = "feature"
+    for word in field.split():
+        if word[-1] in "=:":
+            name = _feature_name(word[:-1])
+        else:
+            groups.setdefault(name, []).append(_number(word))
+    return {
+        f"{name}_{place}" if values[1:] else name: value
+        for name, values in groups.items()
+        for place, value in enumerate(values, 1)
+    }
+
+
+def _add_fairseq(line: str, previous: str, entries: list[_Entry]) -> None:
+    """A hypothesis is an H line, which the D and P lines after it complete. Scores are base 2."""
+    if not (match := _FAIRSEQ_LINE.fullmatch(line.rstrip(" "))):
+        if re.match(r"[HD]-\d+ +-?\d", line):
+            raise _Malformed("expected tabs between the fields")
+        return
+    kind, sentence, rest = match[1], int(match[2]), match[3] or ""
+    score, _, text = rest.partition("\t")
+    is_open = bool(entries) and entries[-1].sentence == sentence
+    if kind == "P":
+        if is_open:
+            entries[-1].features["log_prob"] = math.log(2) * sum(map(_number, rest.split()))
+    elif kind == "D" and is_open and previous.startswith("H-"):
+        entries[-1].text = text
+    else:
+        entries.append(_Entry(sentence, text, {"score": math.log(2) * _number(score)}))
+
+
+def _jsonl(index: int, line: str) -> list[_Entry]:
+    try:
+        record = json.loads(line)
+        found = []
+        for one in record.get("nbest") or [record]:
+            features = {
+                "log_prob" if name == "direct" else _feature_name(name): _number(value)
+                for name, value in one.get("log_probs", {}).items()
+            }
+            features |= {"score": _number(one["score"])} if "score" in one else {}
+            found.append(_Entry(index, clean(one["text"]), features))
+    except (ValueError, TypeError, KeyError, AttributeError, RecursionError):
+        raise _Malformed(
+            "expected a JSON object with a text, or with an nbest list of them"
+        ) from None
+    return found

@@ -1,0 +1,66 @@
+"""Multi-head attention, with fused projections."""
+
+from typing import NamedTuple
+
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from nc.models.cache import TreeCache
+from nc.models.ops import Linear
+
+
+class Memory(NamedTuple):
+    """An encoded source as a decoder reads it: once a sentence, however many beams there are."""
+
+    keys_values: list[Tensor]  # for each layer [2, B, H, S, D/H]
+    mask: Tensor  # [B, 1, 1, S]: 0 at real tokens, -inf at padding
+
+    def select(self, sentences: Tensor) -> "Memory":
+        kept = [layer.index_select(1, sentences) for layer in self.keys_values]
+        return Memory(kept, self.mask[sentences])
+
+
+class SelfAttention(nn.Module):
+    def __init__(self, width: int, heads: int) -> None:
+        super().__init__()
+        self.heads = heads
+        self.qkv = Linear(width, 3 * width)
+        self.out = Linear(width, width)
+
+    def forward(
+        self, x: Tensor, mask: Tensor | None, cache: TreeCache | None = None, layer: int = 0
+    ) -> Tensor:
+        """With no `mask`, each position sees those before it."""
+        qkv = _split_heads(self.qkv(x), 3, self.heads)
+        if cache is None:
+            queries, keys, values = qkv.unbind()
+        else:
+            queries, (keys, values) = qkv[0], cache.extend(layer, qkv[1:]).unbind()
+        return self.out(_attend(queries, keys, values, mask))
+
+
+class CrossAttention(nn.Module):
+    def __init__(self, width: int, heads: int) -> None:
+        super().__init__()
+        self.heads = heads
+        self.query = Linear(width, width)
+        self.key_value = Linear(width, 2 * width)
+        self.out = Linear(width, width)
+
+    def remember(self, encoded: Tensor) -> Tensor:
+        return _split_heads(self.key_value(encoded), 2, self.heads)
+
+    def forward(self, x: Tensor, keys_values: Tensor, mask: Tensor) -> Tensor:
+        queries = self.query(x).unflatten(-1, (self.heads, -1)).transpose(1, 2)
+        keys, values = keys_values.unbind()
+        return self.out(_attend(queries, keys, values, mask))
+
+
+def _split_heads(x: Tensor, parts: int, heads: int) -> Tensor:
+    """[B, T, parts * D] to [parts, B, H, T, D/H]."""
+    return x.unflatten(-1, (parts, heads, -1)).permute(2, 0, 3, 1, 4)
+
+
+def _attend(queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor | None) -> Tensor:
+    mixed = F.scaled_dot_product_attention(queries, keys, values, mask, is_causal=mask is None)
+    return mixed.transpose(1, 2).flatten(2)

@@ -1,0 +1,66 @@
+"""The shape of a network, and the usual ones by name."""
+
+from typing import Any, Literal, Self
+
+from pydantic import Field, PositiveInt, model_validator
+
+from nc.schema import Schema
+from nc.text.vocabulary import EOS
+
+Role = Literal["direct", "channel", "r2l", "lm"]
+Preset = Literal["tiny", "small", "medium", "base", "big"]
+
+
+class Architecture(Schema):
+    width: PositiveInt
+    heads: PositiveInt
+    ffn: PositiveInt
+    encoder_layers: int = Field(ge=0, le=200)  # none in a language model
+    decoder_layers: int = Field(ge=1, le=200)
+    encoder_ffn: PositiveInt | None = None  # where it differs from the decoder's
+    pre_norm: bool = True
+    final_norm: bool = True  # after the last block, if pre-norm
+    activation: Literal["relu", "gelu", "silu"] = "relu"
+    tied_output: bool = True
+    output_bias: bool = False
+    scale_embeddings: bool = True
+    sinusoids: Literal["fairseq", "marian"] = "fairseq"
+    start_id: int = Field(EOS, ge=0)
+    bands: tuple[
+        PositiveInt, ...
+    ] = ()  # ids at which adaptive bands start; none for a full softmax
+    band_factor: float = Field(4, ge=1)
+    tied_projections: bool = True
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.width % self.heads or self.width % 2 or self.width < 4:
+            raise ValueError("width must be even, at least 4, and a multiple of heads")
+        if list(self.bands) != sorted(set(self.bands)):
+            raise ValueError("bands must rise")
+        return self
+
+
+#                       width  heads  ffn  translator layers  LM layers
+_PRESETS: dict[Preset, tuple[int, int, int, int, int]] = {
+    "tiny": (64, 2, 256, 2, 2),
+    "small": (128, 4, 384, 3, 3),
+    "medium": (256, 4, 1024, 4, 6),
+    "base": (512, 8, 2048, 6, 8),
+    "big": (1024, 16, 4096, 6, 12),
+}
+
+
+def architecture(preset: Preset, role: Role, vocabulary_size: int, **changes: Any) -> Architecture:
+    """A preset with `changes`. A language model's bands start at 1/8 and 3/8 of its vocabulary."""
+    width, heads, ffn, layers, lm_layers = _PRESETS[preset]
+    shape: dict[str, Any] = {"width": width, "heads": heads, "ffn": ffn}
+    if role == "lm":
+        eighth = max(8, vocabulary_size // 64 * 8)
+        shape |= {"encoder_layers": 0, "decoder_layers": lm_layers, "bands": (eighth, 3 * eighth)}
+        shape["band_factor"] = 4 if width >= 512 else 2
+    else:
+        shape |= {"encoder_layers": layers, "decoder_layers": layers}
+    shape |= changes
+    shape["bands"] = [start for start in shape.get("bands", ()) if start < vocabulary_size]
+    return Architecture.parse(shape, "architecture")

@@ -1,0 +1,52 @@
+"""IBM Model 1: a sparse table of p(source token | target token), the channel's cheap stand-in."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from nc.text.batches import Padded
+
+_ENTRIES = 24
+_PASSES = 8
+
+
+class Lexicon(NamedTuple):
+    """The likeliest source tokens of each target token. EOS plays the model's NULL word."""
+
+    ids: Tensor  # [V, entries]
+    probs: Tensor  # [V, entries]
+
+    @classmethod
+    def fit(cls, batches: Sequence[tuple[Padded, Padded]], target_size: int) -> "Lexicon":
+        """Expectation maximisation over batches of (source, target)."""
+        keys, tokens, counted = [], [], 0
+        for source, target in batches:
+            # One link for each source token and each target token of its sentence.
+            linked = source.mask[:, :, None] & target.mask[:, None, :]
+            numbers = counted + torch.arange(source.ids.numel()).view_as(source.ids)
+            keys.append((target.ids[:, None, :] << 32 | source.ids[:, :, None])[linked])
+            tokens.append(numbers[:, :, None].expand_as(linked)[linked])
+            counted += source.ids.numel()
+        pairs, link_pair = torch.cat(keys).unique(return_inverse=True)
+        link_token = torch.cat(tokens)
+        pair_target = pairs >> 32
+
+        probs = torch.ones(len(pairs), dtype=torch.float64)
+        for _ in range(_PASSES):
+            share = probs[link_pair]
+            share /= link_token.bincount(share)[link_token]
+            counts = link_pair.bincount(share)
+            probs = counts / pair_target.bincount(counts)[pair_target]
+
+        order = probs.argsort(descending=True, stable=True)
+        order = order[pair_target[order].argsort(stable=True)]
+        rank = torch.arange(len(pairs)) - torch.searchsorted(pair_target, pair_target)
+        kept, place = order[rank < _ENTRIES], rank[rank < _ENTRIES]
+        lexicon = cls(
+            torch.zeros(target_size, _ENTRIES, dtype=torch.long), torch.zeros(target_size, _ENTRIES)
+        )
+        lexicon.ids[pair_target[kept], place] = pairs[kept] & 0xFFFFFFFF
+        lexicon.probs[pair_target[kept], place] = probs[kept].float()
+        return lexicon

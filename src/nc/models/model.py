@@ -1,0 +1,96 @@
+"""A trained model with all that it needs to read text, and the one file that holds it."""
+
+import lzma
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from nc import tensor_file
+from nc.errors import Error, first_line
+from nc.models.config import Architecture
+from nc.models.lexicon import Lexicon
+from nc.models.network import Transformer
+from nc.schema import Schema
+from nc.text.vocabulary import Vocabulary, pack_vocabularies, unpack_vocabularies
+
+
+class _Header(Schema):
+    architecture: Architecture
+    source_language: str | None
+    target_language: str | None
+    right_to_left: bool
+
+
+@dataclass
+class Model:
+    """`source` is what this model reads, so a channel model's is its system's target."""
+
+    network: Transformer
+    source: Vocabulary | None
+    target: Vocabulary
+    source_language: str | None = None
+    target_language: str | None = None
+    right_to_left: bool = False
+    lexicon: Lexicon | None = None
+
+    def to(self, device: torch.device, dtype: torch.dtype) -> "Model":
+        self.network.to(device, dtype).eval().requires_grad_(False)
+        if self.lexicon:
+            self.lexicon = Lexicon(*(table.to(device) for table in self.lexicon))
+        return self
+
+    def save(self, path: Path, dtype: torch.dtype = torch.float32) -> None:
+        weights = {name: weight.to(dtype) for name, weight in self.network.state_dict().items()}
+        tensors = tensor_file.in_section(weights, "network")
+        tensors |= pack_vocabularies(self.source, self.target)
+        if self.lexicon:
+            id_type = torch.int16 if self.lexicon.ids.max() < 1 << 15 else torch.int32
+            tensors["lexicon/ids"] = self.lexicon.ids.to(id_type)
+            tensors["lexicon/probs"] = self.lexicon.probs.half()
+        header = _Header(
+            architecture=self.network.shape,
+            source_language=self.source_language,
+            target_language=self.target_language,
+            right_to_left=self.right_to_left,
+        )
+        tensor_file.write(path, "model", header.model_dump(mode="json"), tensors)
+
+    @classmethod
+    def load(cls, path: Path) -> "Model":
+        stored, tensors = tensor_file.read(path, "model")
+        header = _Header.parse(stored, path)
+        try:
+            source, target = unpack_vocabularies(tensors)
+        except (KeyError, ValueError, TypeError, lzma.LZMAError) as error:
+            raise Error(f"{path} is damaged: {first_line(error)}") from None
+        weights = tensor_file.section(tensors, "network")
+        table = tensor_file.section(tensors, "lexicon")
+        return cls(
+            with_weights(header.architecture, source, target, weights, path),
+            source,
+            target,
+            header.source_language,
+            header.target_language,
+            header.right_to_left,
+            Lexicon(table["ids"].long(), table["probs"].float()) if table else None,
+        )
+
+
+def with_weights(
+    shape: Architecture,
+    source: Vocabulary | None,
+    target: Vocabulary,
+    weights: dict[str, Tensor],
+    origin: object,
+) -> Transformer:
+    """A float32 network, without the time and the random numbers that initialising one takes."""
+    with torch.device("meta"):
+        network = Transformer(shape, len(source or ()), len(target))
+    try:
+        network.load_state_dict({k: w.float().clone() for k, w in weights.items()}, assign=True)
+    except RuntimeError as error:
+        detail = str(error).splitlines()[1].strip()[:200]
+        raise Error(f"{origin}: its weights do not fit its architecture: {detail}") from None
+    return network.eval()

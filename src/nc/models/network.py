@@ -1,0 +1,74 @@
+"""The Transformer. With an encoder it is a translation model, and without one a language model."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from nc.models.adaptive import AdaptiveSoftmax
+from nc.models.attention import Memory
+from nc.models.cache import TreeCache
+from nc.models.config import Architecture
+from nc.models.softmax import FullSoftmax, embedding_table
+from nc.models.stack import Stack
+from nc.text.batches import Padded
+
+# Logits are made this many at a time: a CPU's cache holds them, and a GPU is kept busy.
+_LOGIT_TILE = {"cpu": 1 << 20, "cuda": 1 << 27}
+
+
+class Transformer(nn.Module):
+    def __init__(self, shape: Architecture, source_size: int, target_size: int) -> None:
+        super().__init__()
+        self.shape, self.target_size = shape, target_size
+        if shape.encoder_layers:
+            self.source_table = embedding_table(source_size, shape.width)
+            self.encoder = Stack(shape, shape.encoder_layers, shape.encoder_ffn or shape.ffn, False)
+        self.decoder = Stack(shape, shape.decoder_layers, shape.ffn, shape.encoder_layers > 0)
+        self.tokens = (AdaptiveSoftmax if shape.bands else FullSoftmax)(shape, target_size)
+
+    @property
+    def device(self) -> torch.device:
+        return self.decoder.sinusoids.device
+
+    def set_dropout(self, rate: float) -> None:
+        for stack in self.children():
+            if isinstance(stack, Stack):
+                stack.dropout_rate = rate
+
+    def encode(self, source: Padded | None) -> Memory | None:
+        """A language model has no source, and so no memory."""
+        if source is None:
+            return None
+        mask = self.additive(source.mask[:, None, None])
+        encoded = self.encoder(F.embedding(source.ids, self.source_table), mask=mask)
+        attentions = (block.get_submodule("cross_attention") for block in self.decoder.blocks)
+        return Memory([attention.remember(encoded) for attention in attentions], mask)  # type: ignore[operator]
+
+    def forward(self, source: Padded | None, target: Tensor) -> Tensor:
+        """The states [B, T, D] that predict each token of `target` [B, T]."""
+        previous = F.pad(target[:, :-1], (1, 0), value=self.shape.start_id)
+        return self.decoder(self.tokens.embed(previous), memory=self.encode(source))
+
+    def token_log_probs(self, source: Padded | None, target: Padded) -> Tensor:
+        """[B, T], with 0 at padding."""
+        picked = self.pick(self(source, target.ids).flatten(0, 1), target.ids.reshape(-1, 1))
+        return picked.view_as(target.ids).masked_fill(~target.mask, 0)
+
+    def pick(self, hidden: Tensor, tokens: Tensor) -> Tensor:
+        """The log-probabilities of `tokens` [R, n] after `hidden` [R, D], in bounded memory."""
+        rows = max(256, 1 << (_LOGIT_TILE[hidden.device.type] // self.target_size).bit_length())
+        tiles = zip(hidden.split(rows), tokens.split(rows), strict=True)
+        return torch.cat([self.tokens.pick(*tile) for tile in tiles])
+
+    def new_cache(self, sentences: int, beams: int) -> TreeCache:
+        shape, like = self.shape, self.decoder.sinusoids
+        head_width = shape.width // shape.heads
+        return TreeCache(shape.decoder_layers, sentences, beams, shape.heads, head_width, like)
+
+    def step(self, tokens: Tensor, cache: TreeCache, memory: Memory | None) -> Tensor:
+        """The states [B, K, D] after each beam's latest token. Beams lie along the query axis."""
+        return self.decoder(self.tokens.embed(tokens), *cache.begin_step(), memory, cache)
+
+    def additive(self, visible: Tensor) -> Tensor:
+        """A boolean attention mask as 0 and -inf, which spares each layer converting it."""
+        return torch.where(visible, 0.0, -torch.inf).to(self.decoder.sinusoids.dtype)

@@ -1,0 +1,59 @@
+"""The ordinary two ends of a decoder: an embedding in, and a softmax over all tokens out."""
+
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from nc.models.config import Architecture
+from nc.models.ops import linear, log_softmax
+
+
+def embedding_table(tokens: int, width: int) -> nn.Parameter:
+    return nn.Parameter(torch.empty(tokens, width).normal_(std=width**-0.5))
+
+
+class FullSoftmax(nn.Module):
+    def __init__(self, shape: Architecture, vocabulary_size: int) -> None:
+        super().__init__()
+        self.table = embedding_table(vocabulary_size, shape.width)
+        self.output = None if shape.tied_output else embedding_table(vocabulary_size, shape.width)
+        self.bias = nn.Parameter(torch.zeros(vocabulary_size)) if shape.output_bias else None
+
+    def embed(self, tokens: Tensor) -> Tensor:
+        return F.embedding(tokens, self.table)
+
+    def log_probs(self, hidden: Tensor) -> Tensor:
+        """[..., D] to [..., V], in float32."""
+        return log_softmax(self._logits(hidden))
+
+    def pick(self, hidden: Tensor, tokens: Tensor) -> Tensor:
+        """The log-probabilities of `tokens` [R, n] after `hidden` [R, D]."""
+        return self.log_probs(hidden).gather(1, tokens)
+
+    def loss(self, hidden: Tensor, tokens: Tensor, smoothing: float) -> Tensor:
+        """The summed cross-entropy of `tokens` [R] after `hidden` [R, D]."""
+        return _SmoothedCrossEntropy.apply(self._logits(hidden), tokens[:, None], smoothing)
+
+    def _logits(self, hidden: Tensor) -> Tensor:
+        return linear(hidden, self.table if self.output is None else self.output, self.bias)
+
+
+class _SmoothedCrossEntropy(torch.autograd.Function):
+    """Turns its one [R, V] buffer into the gradient, where autograd would allocate four."""
+
+    @staticmethod
+    def forward(ctx: Any, logits: Tensor, tokens: Tensor, smoothing: float) -> Tensor:
+        log_probs = logits.log_softmax(-1, dtype=torch.float32)
+        ctx.state = log_probs, tokens, smoothing
+        right, uniform = log_probs.gather(1, tokens).sum(), log_probs.sum() / logits.shape[1]
+        return -(1 - smoothing) * right - smoothing * uniform
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None, None]:
+        log_probs, tokens, smoothing = ctx.state
+        del ctx.state
+        error = log_probs.exp_().sub_(smoothing / log_probs.shape[1])
+        error.scatter_add_(1, tokens, error.new_full(tokens.shape, smoothing - 1))
+        return error.mul_(grad), None, None

@@ -1,0 +1,1 @@
+"""From sentences to scored hypotheses: the objective, the scorers and the search."""

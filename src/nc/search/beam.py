@@ -1,0 +1,255 @@
+"""Batched beam search under any objective: plain, steered or the paper's exact two-step search."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from nc.models.ops import top_k
+from nc.search.cuda import LateReader, run_and_record
+from nc.search.objective import Objective
+from nc.search.protocols import CostlyScorer, FollowsBeams, PrefixScorer, Proposer
+from nc.search.scorers import not_a_number
+from nc.text.vocabulary import EOS
+
+NEVER = -torch.inf
+
+
+@dataclass(frozen=True)
+class Rules:
+    objective: Objective
+    beams: int  # k1. A sentence stops once this many hypotheses have ended among the k1 best.
+    fan_out: int  # k2
+    never_emitted: Tensor
+    blank: Tensor  # tokens that spell nothing
+    spares: int = 0  # further hypotheses to keep, which may have ended just outside the k1 best
+
+
+@dataclass(frozen=True)
+class Scorers:
+    proposer: Proposer
+    cheap: Mapping[str, PrefixScorer] = field(default_factory=dict)
+    costly: Mapping[str, CostlyScorer] = field(default_factory=dict)
+
+    @property
+    def names(self) -> list[str]:
+        return ["direct", *self.cheap, *self.costly]
+
+    @property
+    def followers(self) -> list[FollowsBeams]:
+        return [self.proposer, *self.cheap.values()]
+
+
+class Finished(NamedTuple):
+    """Each sentence's best ended hypotheses. Unused places have the score -inf."""
+
+    scores: Tensor  # [B, n]
+    tokens: Tensor  # [B, n, T], padded with EOS
+    log_probs: Tensor  # [B, n, scorers]
+
+
+class _Live(NamedTuple):
+    """The sentences still in the batch. Steps change these tensors in place."""
+
+    numbers: Tensor  # [B]
+    source_lengths: Tensor  # [B, 1]
+    tokens: Tensor  # [B, K, T]
+    log_probs: Tensor  # [B, K, scorers]. A dead beam's direct one is -inf.
+    is_blank: Tensor  # [B, K]
+    ended: Tensor  # [B]
+    done: Tensor  # [B]
+
+
+def length_limit(source_length: int | Tensor) -> int | Tensor:
+    """The most tokens before EOS."""
+    return 2 * source_length + 10
+
+
+class BeamSearch:
+    def __init__(self, scorers: Scorers, rules: Rules, source_mask: Tensor) -> None:
+        self._scorers, self._rules = scorers, rules
+        self._device = device = source_mask.device
+        sentences, beams, names = len(source_mask), rules.beams, len(scorers.names)
+        self._max_steps = int(length_limit(source_mask.shape[1])) + 1
+        self._position = torch.zeros(1, dtype=torch.long, device=device)
+        self._saw_nan = torch.zeros(names, dtype=torch.bool, device=device)
+        self._steps_taken = 0
+
+        log_probs = torch.zeros(sentences, beams, names, device=device)
+        log_probs[:, 1:, 0] = NEVER  # all beams start alike, so only one is alive
+        self._live = _Live(
+            numbers=torch.arange(sentences, device=device),
+            source_lengths=source_mask.sum(1, keepdim=True).float(),
+            tokens=self._position.new_full((sentences, beams, self._max_steps), EOS),
+            log_probs=log_probs,
+            is_blank=source_mask.new_ones(sentences, beams),
+            ended=self._position.new_zeros(sentences),
+            done=source_mask.new_zeros(sentences),
+        )
+        kept = beams + rules.spares
+        self._finished = Finished(
+            log_probs.new_full((sentences, kept), NEVER),
+            self._position.new_full((sentences, kept, self._max_steps), EOS),
+            log_probs.new_zeros(sentences, kept, names),
+        )
+        self._results = Finished(*map(torch.empty_like, self._finished))
+
+    def run(self, replay: bool = False) -> Finished:
+        """With `replay`, steps run as one CUDA graph, and finished sentences stay in the batch."""
+        step, reader = self._step, LateReader()
+        for self._steps_taken in range(self._max_steps):
+            if not replay:
+                self._reserve(1)
+                step()
+            elif self._steps_taken == 0:
+                self._reserve(self._max_steps)
+                step = run_and_record(step, self._device)
+            else:
+                step()
+            if (done := reader.exchange(self._live.done)) is None:
+                continue
+            if (count := int(done.sum())) == len(done):
+                break
+            # Dropping copies the caches, so wait until it is worth it.
+            if not replay and count > (0 if self._scorers.costly else len(done) // 6):
+                self._select((~done).nonzero()[:, 0].to(self._device, non_blocking=True))
+                reader = LateReader()
+        self._store_results()
+        for name, saw_nan in zip(self._scorers.names, self._saw_nan.tolist(), strict=True):
+            if saw_nan:
+                raise not_a_number(name)
+        return self._results
+
+    def _step(self) -> None:
+        live, beams = self._live, self._rules.beams
+        parents, tokens, totals = self._candidates()  # each [B, n]
+        length = self._position + 1.0
+        if self._scorers.costly:
+            totals |= self._costly_totals(parents, tokens, totals, length)
+        log_probs = torch.stack(list(totals.values()), dim=-1)
+        self._saw_nan |= log_probs.isnan().flatten(0, 1).any(0)
+        scores = self._rules.objective.of_prefix(totals, live.source_lengths, length)
+
+        # Each beam offers EOS at most once, so the best 2K hold K candidates that go on.
+        scores, best = scores.topk(min(2 * beams, scores.shape[1]))
+        parents, tokens, log_probs = (
+            _take(parents, best),
+            _take(tokens, best),
+            _take(log_probs, best),
+        )
+        ends = tokens == EOS
+        self._keep_ended(scores.where(ends, NEVER), _take(live.tokens, parents), log_probs, length)
+
+        scores, best = scores.masked_fill(ends, NEVER).topk(beams)
+        self._advance(_take(parents, best), _take(tokens, best), _take(log_probs, best))
+        live.log_probs[..., 0].masked_fill_(scores == NEVER, NEVER)
+        live.done.logical_or_((live.ended >= beams) | ~(scores[:, 0] > NEVER))
+
+    def _candidates(self) -> tuple[Tensor, Tensor, dict[str, Tensor]]:
+        """Parent beams, tokens, and the totals of the direct model and the cheap scorers."""
+        direct = self._extended_totals()
+        sentences, beams, vocabulary_size = direct.shape
+        if len(self._scorers.names) == 1:
+            # Nothing will reorder the candidates, so only the best of all beams together matter.
+            best, flat = top_k(direct.flatten(1), 2 * beams)
+            return flat // vocabulary_size, flat % vocabulary_size, {"direct": best}
+        best, tokens = top_k(direct, self._rules.fan_out)
+        totals = {"direct": best.flatten(1)}
+        for column, (name, scorer) in enumerate(self._scorers.cheap.items(), 1):
+            totals[name] = scorer.totals(tokens, self._live.log_probs[..., column]).flatten(1)
+        parents = torch.arange(tokens[0].numel(), device=self._device) // tokens.shape[2]
+        return parents.expand(sentences, -1), tokens.flatten(1), totals
+
+    def _extended_totals(self) -> Tensor:
+        """The direct model's total for each beam and next token, and -inf for what is barred."""
+        live, rules = self._live, self._rules
+        log_probs = self._scorers.proposer.log_probs()
+        so_far = live.log_probs[..., 0]
+        # EOS has to follow some text, and one token of space is enough to open with.
+        ending = (log_probs[..., EOS] + so_far).masked_fill_(live.is_blank, NEVER)
+        no_more_space = (live.is_blank & (self._position > 0))[..., None]
+        log_probs[..., rules.blank] = log_probs[..., rules.blank].masked_fill_(no_more_space, NEVER)
+        at_limit = self._position >= length_limit(live.source_lengths)
+        log_probs += so_far.masked_fill(at_limit, NEVER)[..., None]
+        log_probs[..., EOS] = ending
+        return log_probs.index_fill_(-1, rules.never_emitted, NEVER)
+
+    def _costly_totals(
+        self, parents: Tensor, tokens: Tensor, cheap: dict[str, Tensor], length: Tensor
+    ) -> dict[str, Tensor]:
+        """Totals for every candidate that could be kept, and -inf for the rest.
+
+        Log-probabilities are at most 0, so a score without the costly terms is an upper bound.
+        Once K candidates that go on are scored, one whose bound is under them all can't matter.
+        """
+        live, objective = self._live, self._rules.objective
+        bounds = objective.of_prefix(cheap, live.source_lengths, length)
+        bounds = bounds.masked_fill(live.done[:, None], NEVER)
+        totals = {name: torch.full_like(bounds, NEVER) for name in self._scorers.costly}
+
+        def score(rows: Tensor, columns: Tensor) -> None:
+            prefixes = live.tokens[rows, parents[rows, columns], : self._steps_taken + 1]
+            prefixes[:, -1] = tokens[rows, columns]
+            for name, scorer in self._scorers.costly.items():
+                totals[name][rows, columns] = scorer(live.numbers[rows], prefixes)
+
+        goes_on = tokens != EOS
+        first = bounds.where(goes_on, NEVER).topk(self._rules.beams).indices
+        rows = torch.arange(len(first), device=self._device)[:, None].expand_as(first)
+        score(rows.flatten(), first.flatten())
+        scores = objective.of_prefix(cheap | totals, live.source_lengths, length)
+        worst = scores.where(goes_on, NEVER).gather(1, first).amin(1, keepdim=True)
+        rows, columns = (bounds > worst).scatter_(1, first, False).nonzero(as_tuple=True)
+        if len(rows):
+            score(rows, columns)
+        return totals
+
+    def _keep_ended(
+        self, scores: Tensor, tokens: Tensor, log_probs: Tensor, length: Tensor
+    ) -> None:
+        """Merge this step's ended candidates, which come best first, into the finished ones."""
+        live, rules = self._live, self._rules
+        scores = scores.masked_fill_(live.done[:, None], NEVER) / length**rules.objective.lenpen
+        live.ended.add_((scores[:, : rules.beams] > NEVER).sum(1))
+        if not rules.spares:
+            scores[:, rules.beams :] = NEVER
+        pairs = zip(self._finished, (scores, tokens, log_probs), strict=True)
+        merged = [torch.cat(pair, dim=1) for pair in pairs]
+        best = merged[0].topk(rules.beams + rules.spares).indices
+        for kept, candidates in zip(self._finished, merged, strict=True):
+            kept.copy_(_take(candidates, best))
+
+    def _advance(self, parents: Tensor, tokens: Tensor, log_probs: Tensor) -> None:
+        live = self._live
+        live.tokens.copy_(_take(live.tokens, parents))
+        live.tokens.index_copy_(2, self._position, tokens[..., None])
+        live.log_probs.copy_(log_probs)
+        is_blank = (tokens[..., None] == self._rules.blank).any(-1)
+        live.is_blank.copy_(_take(live.is_blank, parents) & is_blank)
+        self._position += 1
+        for follower in self._scorers.followers:
+            follower.advance(parents, tokens)
+
+    def _reserve(self, steps: int) -> None:
+        for follower in self._scorers.followers:
+            follower.reserve(steps)
+
+    def _select(self, sentences: Tensor) -> None:
+        self._store_results()
+        self._live = _Live(*(state[sentences] for state in self._live))
+        self._finished = Finished(*(state[sentences] for state in self._finished))
+        for follower in self._scorers.followers:
+            follower.select(sentences)
+
+    def _store_results(self) -> None:
+        for results, finished in zip(self._results, self._finished, strict=True):
+            results[self._live.numbers] = finished
+
+
+def _take(values: Tensor, places: Tensor) -> Tensor:
+    """`values` [B, n] or [B, n, m] at each sentence's `places` [B, k]."""
+    if values.dim() == 3:
+        places = places[..., None].expand(-1, -1, values.shape[2])
+    return values.gather(1, places)

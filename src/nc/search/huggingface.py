@@ -1,0 +1,194 @@
+"""Hugging Face models as sentence scorers. They work on text, and their own code never runs."""
+
+import threading
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from nc import limits
+from nc.errors import Error, first_line, import_extra
+from nc.search.hypothesis import Pair
+from nc.search.prefix_tree import forests
+from nc.search.protocols import SentenceScorer
+from nc.text.batches import by_length, pad
+
+_LOGITS_AT_ONCE = {"cpu": 1 << 24, "cuda": 1 << 28}
+
+Ids = tuple[int, ...]
+
+
+def load_scorer(name: str, role: str, prompt: str, device: torch.device) -> SentenceScorer:
+    """A sequence-to-sequence model as the channel, or a causal one as the LM."""
+    transformers = import_extra("transformers", "huggingface")
+    transformers.logging.disable_progress_bar()
+    is_channel = role == "channel"
+    kind = transformers.AutoModelForSeq2SeqLM if is_channel else transformers.AutoModelForCausalLM
+    try:
+        config = transformers.AutoConfig.from_pretrained(name, trust_remote_code=False)
+        if config.is_encoder_decoder != is_channel:
+            needed = "sequence-to-sequence" if is_channel else "causal language"
+            raise Error(f"{name} can't be the {role} model: that needs a {needed} model")
+        tokeniser = transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=False)
+        # Not float16, in which T5 overflows.
+        model = kind.from_pretrained(name, trust_remote_code=False, dtype=torch.float32)
+    except Error:
+        raise
+    except Exception as error:  # the hub client and each file format have their own
+        raise Error(f"cannot load {name} as the {role} model: {first_line(error)}") from None
+    model.to(device).eval().requires_grad_(False)
+    return (
+        ChannelModel(model, tokeniser, prompt)
+        if is_channel
+        else LanguageModel(model, tokeniser, name)
+    )
+
+
+class _Pretrained:
+    def __init__(self, model: Any, tokeniser: Any) -> None:
+        self._model, self._tokeniser = model, tokeniser
+        config = model.config.get_text_config(decoder=True)
+        self._limit = getattr(config, "max_position_embeddings", None) or limits.SEQUENCE_TOKENS
+        self._limit = min(self._limit, limits.SEQUENCE_TOKENS)
+        self._tokens_at_once = _LOGITS_AT_ONCE[model.device.type] // config.vocab_size
+        self._lock = threading.Lock()  # tokenisers change their own state during a call
+        self._encode = lru_cache(1 << 14)(self._encode_anew)
+
+    def _ids(self, pair: Pair) -> tuple[Ids, Ids]:
+        """What the model reads and what it predicts."""
+        raise NotImplementedError
+
+    def _encode_anew(self, text: str, field: str = "text", specials: bool = True) -> Ids:
+        with self._lock:
+            # A `</s>` in a user's sentence is text.
+            options = {
+                "add_special_tokens": specials,
+                "split_special_tokens": True,
+                "verbose": False,
+            }
+            return tuple(self._tokeniser(**{field: text}, **options)["input_ids"])
+
+    def tokens(self, pair: Pair) -> list[str]:
+        predicted = list(self._ids(pair)[1])
+        with self._lock:
+            return self._tokeniser.convert_ids_to_tokens(predicted)
+
+    def fits(self, pair: Pair) -> bool:
+        return max(map(len, self._ids(pair))) <= self._limit
+
+    def _distinct(self, pairs: Sequence[Pair]) -> dict[tuple[Ids, Ids], Pair]:
+        if not all(map(self.fits, pairs)):
+            raise Error(
+                f"a sentence is over the {self._limit} tokens that {self._model.name_or_path} "
+                "takes: lower usual_length.tokens in system.toml"
+            )
+        return {self._ids(pair): pair for pair in pairs}
+
+
+class ChannelModel(_Pretrained):
+    def __init__(self, model: Any, tokeniser: Any, prompt: str) -> None:
+        super().__init__(model, tokeniser)
+        self._prompt = f"{prompt.strip()} " if prompt.strip() else ""
+
+    def token_log_probs(self, pairs: Sequence[Pair]) -> list[list[float]]:
+        examples, device = list(self._distinct(pairs)), self._model.device
+        found = {}
+        for batch in by_length([max(map(len, one)) for one in examples], self._tokens_at_once):
+            chosen = [examples[i] for i in batch]
+            read, predicted = (pad(side).to(device) for side in zip(*chosen, strict=True))
+            labels = predicted.ids.masked_fill(~predicted.mask, -100)
+            logits = self._model(
+                input_ids=read.ids,
+                attention_mask=read.mask.long(),
+                decoder_input_ids=self._model.prepare_decoder_input_ids_from_labels(labels),
+                use_cache=False,
+            ).logits
+            for example, row in zip(chosen, _picked(logits, predicted.ids).tolist(), strict=True):
+                found[example] = row[: len(example[1])]
+        return [found[self._ids(pair)] for pair in pairs]
+
+    def lengths(self, pair: Pair) -> tuple[int, int]:
+        return len(self._ids(pair)[1]), len(self._encode(pair.target.text))
+
+    def _ids(self, pair: Pair) -> tuple[Ids, Ids]:
+        return self._encode(self._prompt + pair.target.text), self._encode(
+            pair.source.text, "text_target"
+        )
+
+
+class LanguageModel(_Pretrained):
+    """Scores a sentence between the model's start and end tokens."""
+
+    def __init__(self, model: Any, tokeniser: Any, name: str) -> None:
+        super().__init__(model, tokeniser)
+        self._end = tokeniser.eos_token_id
+        self._start = self._end if tokeniser.bos_token_id is None else tokeniser.bos_token_id
+        if self._end is None or not self._is_causal():
+            raise Error(f"{name} can't be the lm model: that needs a causal language model")
+        self._takes_trees = self._reads_trees_rightly()
+
+    def token_log_probs(self, pairs: Sequence[Pair]) -> list[list[float]]:
+        distinct = self._distinct(pairs)
+        sequences = [predicted for _, predicted in distinct]
+        if self._takes_trees:
+            scored = self._as_trees(sequences, [pair.source.text for pair in distinct.values()])
+        else:
+            scored = self._as_rows(sequences)
+        found = dict(zip(distinct, scored, strict=True))
+        return [found[self._ids(pair)] for pair in pairs]
+
+    def lengths(self, pair: Pair) -> tuple[int, int]:
+        return len(self._encode(pair.source.text, specials=False)) + 1, len(self._ids(pair)[1])
+
+    def _ids(self, pair: Pair) -> tuple[Ids, Ids]:
+        return (), (*self._encode(pair.target.text, specials=False), self._end)
+
+    def _as_rows(self, sequences: Sequence[Ids]) -> list[list[float]]:
+        scored: list[list[float]] = [[]] * len(sequences)
+        for batch in by_length(list(map(len, sequences)), self._tokens_at_once):
+            ids = pad([(self._start, *sequences[i]) for i in batch]).to(self._model.device).ids
+            logits = self._model(
+                input_ids=ids[:, :-1], attention_mask=torch.ones_like(ids[:, 1:]), use_cache=False
+            ).logits
+            for i, row in zip(batch, _picked(logits, ids[:, 1:]).tolist(), strict=True):
+                scored[i] = row[: len(sequences[i])]
+        return scored
+
+    def _as_trees(self, sequences: Sequence[Ids], groups: Sequence[str]) -> list[list[float]]:
+        scored: list[list[float]] = [[]] * len(sequences)
+        device = self._model.device
+        for forest in forests(sequences, groups, self._start, self._tokens_at_once, device):
+            logits = self._model(
+                input_ids=forest.tokens,
+                position_ids=forest.depths,
+                attention_mask=torch.where(forest.visible, 0.0, torch.finfo(torch.float32).min),
+                use_cache=False,
+            ).logits
+            edges = logits.flatten(0, 1).log_softmax(-1)[
+                forest.edge_nodes, forest.edge_tokens[:, 0]
+            ]
+            for number, log_probs in forest.along_paths(edges):
+                scored[number] = log_probs
+        return scored
+
+    def _is_causal(self) -> bool:
+        """A masked LM also loads as a causal one, and would then see what it has to predict."""
+        one, other = self._as_rows([(5, 6, 7, 8), (5, 9, 10, 11)])
+        return abs(one[0] - other[0]) < 1e-3
+
+    def _reads_trees_rightly(self) -> bool:
+        """Models with ALiBi, recurrence or sliding windows ignore or reject a tree's mask."""
+        if getattr(self._model.config.get_text_config(decoder=True), "sliding_window", None):
+            return False
+        probe = [(5, 6, 7, 8, 9), (5, 6, 10, 11, 12), (5, 13, 14, 15, 16)]
+        try:
+            as_trees = torch.tensor(self._as_trees(probe, [""] * len(probe)))
+        except (RuntimeError, TypeError, ValueError, IndexError):
+            return False
+        return torch.allclose(as_trees, torch.tensor(self._as_rows(probe)), atol=2e-4, rtol=0)
+
+
+def _picked(logits: Tensor, tokens: Tensor) -> Tensor:
+    return logits.log_softmax(-1).gather(-1, tokens[..., None])[..., 0]

@@ -1,0 +1,49 @@
+"""The one score that search, reranking and tuning share."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic import Field
+
+from nc.schema import Schema
+
+
+class Weights(Schema):
+    direct: float = Field(1.0, ge=0)
+    channel: float = Field(0.3, ge=0)
+    lm: float = Field(0.5, ge=0)
+    r2l: float = Field(0.3, ge=0)
+    lenpen: float = Field(0.2, ge=-10, le=10)
+    features: dict[str, float] = {}  # those of an n-best file, by name  # noqa: RUF012
+
+
+@dataclass(frozen=True)
+class Objective:
+    """(1/t) log p(y|x) + (1/s) (channel weight · log p(x|y) + LM weight · log p(y)).
+
+    Other terms, such as the right-to-left model's, are divided by t, except for the final `score`
+    of another engine. Log-probabilities and lengths may be numbers, arrays or tensors.
+    """
+
+    weights: Mapping[str, Any]
+    lenpen: Any = 0.0
+    per_word: bool = True
+
+    def of_prefix(self, log_probs: Mapping[str, Any], s: Any, t: Any) -> Any:
+        first, *others = self.shares(log_probs, s, t).values()
+        return sum(others, first)
+
+    def of_finished(self, log_probs: Mapping[str, Any], s: Any, t: Any) -> Any:
+        return self.of_prefix(log_probs, s, t) / t**self.lenpen
+
+    def shares(self, log_probs: Mapping[str, Any], s: Any, t: Any) -> dict[str, Any]:
+        """The terms of the prefix score. A name without a weight has none."""
+        if not self.per_word:
+            s = t = 1
+        lengths = {"channel": s, "lm": s, "score": 1}
+        return {
+            name: log_prob * (self.weights[name] / lengths.get(name, t))
+            for name, log_prob in log_probs.items()
+            if name in self.weights
+        }

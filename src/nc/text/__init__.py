@@ -1,0 +1,1 @@
+"""Text in and out: lines, vocabularies, corpora on disk and batches."""

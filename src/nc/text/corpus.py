@@ -1,0 +1,121 @@
+"""A prepared corpus: vocabularies and memory-mapped token ids, which serve every role."""
+
+import itertools
+import json
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO
+
+import numpy as np
+
+from nc import tensor_file
+from nc.errors import Error
+from nc.schema import Schema, check_format
+from nc.text.batches import Padded, pad_flat
+from nc.text.splitting import UsualLength
+from nc.text.vocabulary import Vocabulary, unpack_vocabularies
+
+FORMAT = 1
+SUMMARY_FILE = "corpus.json"
+VOCABULARY_FILE = "vocabularies.safetensors"
+
+
+class Summary(Schema):
+    format: int = FORMAT
+    fingerprint: str
+    source_language: str
+    target_language: str
+    usual: UsualLength
+    kept: dict[str, int]  # lines of train, valid and mono
+    dropped: dict[str, dict[str, int]]  # the same, by reason
+
+    def report(self) -> str:
+        rows = []
+        for split, kept in self.kept.items():
+            reasons = ", ".join(f"{n:,} {reason}" for reason, n in self.dropped[split].items())
+            dropped = sum(self.dropped[split].values())
+            rows.append(
+                f"{split}: kept {kept:,}, dropped {dropped:,}" + (reasons and f" ({reasons})")
+            )
+        return "\n".join(rows)
+
+
+class Sentences:
+    """Token ids end to end in `NAME.ids`, and where each sentence starts in `NAME.starts`."""
+
+    def __init__(self, folder: Path, name: str, vocabulary: Vocabulary) -> None:
+        try:
+            self._starts = np.memmap(folder / f"{name}.starts", "<i8", "r")
+            self._ids = np.memmap(folder / f"{name}.ids", _id_type(vocabulary), "r")
+            if len(self._ids) != self._starts[-1]:
+                raise ValueError
+        except ValueError:
+            raise Error(f"{folder} is damaged ({name}): remove it and prepare again") from None
+
+    def __len__(self) -> int:
+        return len(self._starts) - 1
+
+    def lengths(self, index: np.ndarray) -> np.ndarray:
+        return self._starts[index + 1] - self._starts[index]
+
+    def padded(self, index: np.ndarray, backwards: bool = False) -> Padded:
+        """Sentences with EOS last, read `backwards` for a right-to-left model."""
+        lengths = self.lengths(index)
+        offset = np.arange(lengths.sum()) - np.repeat(lengths.cumsum() - lengths, lengths)
+        if backwards:
+            last = np.repeat(lengths - 1, lengths)
+            offset = np.where(offset == last, last, last - 1 - offset)
+        return pad_flat(self._ids[np.repeat(self._starts[index], lengths) + offset], lengths)
+
+
+class SentenceWriter:
+    def __init__(self, ids: IO[bytes], starts: IO[bytes], vocabulary: Vocabulary) -> None:
+        self._ids, self._starts, self._type = ids, starts, _id_type(vocabulary)
+        self._written = 0
+        starts.write(bytes(8))
+
+    def add(self, sentences: Sequence[Sequence[int]]) -> None:
+        flat = np.fromiter(itertools.chain.from_iterable(sentences), self._type)
+        ends = self._written + np.fromiter(map(len, sentences), "<i8").cumsum()
+        self._ids.write(flat.tobytes())
+        self._starts.write(ends.tobytes())
+        self._written += len(flat)
+
+
+@contextmanager
+def write_sentences(folder: Path, name: str, vocabulary: Vocabulary) -> Iterator[SentenceWriter]:
+    with (folder / f"{name}.ids").open("wb") as ids, (folder / f"{name}.starts").open("wb") as at:
+        yield SentenceWriter(ids, at, vocabulary)
+
+
+class Corpus:
+    """`train.target` holds the target side of the training pairs, then the monolingual text."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        path = folder / SUMMARY_FILE
+        if not path.is_file():
+            raise Error(f"{folder} is not a prepared corpus: it has no {SUMMARY_FILE}")
+        try:
+            summary = json.loads(path.read_bytes())
+            check_format(summary["format"], FORMAT, path)
+        except (ValueError, KeyError, TypeError):
+            raise Error(f"{path} is damaged: remove {folder} and prepare again") from None
+        self.summary = Summary.parse(summary, path)
+        _, tensors = tensor_file.read(folder / VOCABULARY_FILE, "vocabularies")
+        self._vocabularies = dict(
+            zip(("source", "target"), unpack_vocabularies(tensors), strict=True)
+        )
+
+    def vocabulary(self, side: str) -> Vocabulary:
+        if (vocabulary := self._vocabularies[side]) is None:
+            raise Error("a translation model needs parallel text: give --source and --target")
+        return vocabulary
+
+    def sentences(self, split: str, side: str) -> Sentences:
+        return Sentences(self.folder, f"{split}.{side}", self.vocabulary(side))
+
+
+def _id_type(vocabulary: Vocabulary) -> str:
+    return "<u2" if len(vocabulary) <= 1 << 16 else "<u4"

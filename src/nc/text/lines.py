@@ -1,0 +1,156 @@
+"""Reading and writing text, one segment a line. Every reader of text goes through here."""
+
+import codecs
+import io
+import itertools
+import queue
+import re
+import sys
+import threading
+import unicodedata
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, TypeVar
+
+from xopen import xopen
+
+from nc import limits
+from nc.errors import Error, first_line
+from nc.files import atomic
+
+Item = TypeVar("Item")
+
+STANDARD_STREAM = Path("-")
+# Control characters that are not white space, the zero-width space, and stray byte order marks.
+_INVISIBLE = re.compile("[\x00-\x08\x0e-\x1b\x7f-\x84\x86-\x9f\u200b\ufeff\ud800-\udfff]")
+_UNDECODED = re.compile("[\x00\udc80-\udcff]")  # NUL is how UTF-16 looks when read as UTF-8
+_COMPRESSED = (".gz", ".bz2", ".xz", ".zst")
+
+
+def clean(text: str) -> str:
+    """The one spelling of a segment that models see: composed accents and single spaces."""
+    return " ".join(unicodedata.normalize("NFC", _INVISIBLE.sub("", text)).split())
+
+
+def name_of(path: Path) -> str:
+    return "standard input" if path == STANDARD_STREAM else str(path)
+
+
+def lines_or_none(path: Path, encoding: str = "utf-8") -> Iterator[str | None]:
+    """A file's lines as they are, with None for any that is over the length limit."""
+    number = 0
+    with _open_text(path, encoding) as file:
+        try:
+            while line := file.readline(limits.LINE_CHARACTERS + 2):
+                if _UNDECODED.search(line):
+                    raise UnicodeError
+                number += 1
+                text = line.removesuffix("\n").removesuffix("\r")
+                if len(text) <= limits.LINE_CHARACTERS:
+                    yield text.removeprefix("\ufeff")
+                    continue
+                yield None
+                while line and not line.endswith("\n"):
+                    line = file.readline(limits.LINE_CHARACTERS)
+        except UnicodeError:
+            raise Error(
+                f"{name_of(path)}, line {number + 1}: not {encoding} text; name its encoding, "
+                "such as --encoding cp1252 (Western Windows) or --encoding utf-16"
+            ) from None
+        except Exception as error:  # each decompressor has an error type of its own
+            raise Error(f"cannot read {name_of(path)}: {first_line(error)}") from None
+
+
+def read_lines(path: Path, encoding: str = "utf-8") -> Iterator[str]:
+    """A file's lines as they are. The file may be compressed, or `-` for standard input."""
+    for number, line in enumerate(lines_or_none(path, encoding), 1):
+        if line is None:
+            raise Error(
+                f"{name_of(path)}, line {number}: longer than the limit of "
+                f"{limits.LINE_CHARACTERS:,} characters"
+            )
+        yield line
+
+
+def aligned(streams: Sequence[Iterable[Item]], names: Sequence[object]) -> Iterator[list[Item]]:
+    """Zip streams that must have the same number of lines."""
+    ended = object()
+    rows = itertools.zip_longest(*streams, fillvalue=ended)
+    for complete, row in enumerate(rows):
+        if ended in row:
+            counts = [complete] * len(row)
+            for rest in itertools.chain([row], rows):
+                counts = [n + (line is not ended) for n, line in zip(counts, rest, strict=True)]
+            sizes = ", ".join(f"{name} has {n}" for name, n in zip(names, counts, strict=True))
+            raise Error(f"the line counts differ: {sizes}")
+        yield list(row)  # type: ignore[arg-type]
+
+
+def read_aligned(paths: Sequence[Path], encoding: str = "utf-8") -> Iterator[list[str]]:
+    return aligned([read_lines(path, encoding) for path in paths], [name_of(p) for p in paths])
+
+
+def chunks(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
+    remaining = iter(items)
+    while chunk := list(itertools.islice(remaining, size)):
+        yield chunk
+
+
+def chunks_as_ready(lines: Iterable[Item], size: int) -> Iterator[list[Item]]:
+    """Chunks for a pipe: what has arrived is handed on as soon as the writer pauses."""
+    arrived: queue.Queue[Item | Exception | None] = queue.Queue(size)
+
+    def read() -> None:
+        try:
+            for line in lines:
+                arrived.put(line)
+            arrived.put(None)
+        except Exception as error:
+            arrived.put(error)
+
+    threading.Thread(target=read, daemon=True).start()
+    chunk: list[Item] = []
+    while True:
+        try:
+            item = arrived.get(timeout=0.005 if chunk else None)
+        except queue.Empty:
+            yield chunk
+            chunk = []
+            continue
+        if isinstance(item, Exception):
+            raise item
+        if item is not None:
+            chunk.append(item)
+        if chunk and (item is None or len(chunk) == size):
+            yield chunk
+            chunk = []
+        if item is None:
+            return
+
+
+@contextmanager
+def open_output(path: Path) -> Iterator[IO[str]]:
+    """UTF-8 output, compressed if the name says so. A file appears only once it is whole."""
+    if path == STANDARD_STREAM:
+        yield sys.stdout
+    elif path.exists() and (not path.is_file() or path.is_relative_to("/dev")):
+        with path.open("a", encoding="utf-8") as stream:  # a pipe or device can't be replaced
+            yield stream
+    else:
+        compression = path.suffix[1:] if path.suffix in _COMPRESSED else None
+        with (
+            atomic(path) as draft,
+            xopen(draft, "wt", threads=0, newline="\n", format=compression) as file,
+        ):
+            yield file
+
+
+def _open_text(path: Path, encoding: str) -> IO[str]:
+    try:
+        "".encode(codecs.lookup(encoding).name)
+    except LookupError:
+        raise Error(f"unknown encoding {encoding!r}") from None
+    # Not sys.stdin, whose lock would stall the exit while a reader thread waits on it.
+    raw = open(0, "rb", closefd=False) if path == STANDARD_STREAM else xopen(path, "rb", threads=0)  # noqa: SIM115
+    return io.TextIOWrapper(raw, encoding, errors="surrogateescape", newline="\n")

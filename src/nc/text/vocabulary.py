@@ -1,0 +1,106 @@
+"""Text to token ids and back. In every vocabulary, converted ones too, EOS is 0 and UNK is 1."""
+
+import hashlib
+import itertools
+import json
+import lzma
+import re
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+from nc.errors import Error
+from nc.text.lines import chunks, clean
+from nc.text.segmenters import Segmenter, SentencePiece, load_segmenter
+
+EOS = 0
+UNK = 1
+# Other toolkits' special symbols and padding, and bytes that are control characters.
+_NEVER_EMITTED = re.compile(r"</?s>|<unk>|<pad>|madeupword\d+|>>\w+<<|<0x([01].|7F)>")
+
+
+class Vocabulary:
+    def __init__(self, segmenter: Segmenter, pieces: Sequence[str], tag: str | None = None) -> None:
+        """`tag` is a piece that opens every sentence, as a multilingual model's language does."""
+        self.segmenter = segmenter
+        self.pieces = list(pieces)
+        self.tag = tag
+        self._ids = {piece: i for i, piece in enumerate(self.pieces) if i != EOS}
+        self._opening = [self._ids[tag]] if tag else []
+
+    @classmethod
+    def train(cls, texts: Sequence[str], size: int) -> "Vocabulary":
+        """Learn at most `size` pieces and number them by frequency, as adaptive input needs."""
+        try:
+            segmenter = SentencePiece.train(texts, size - 1)
+        except (RuntimeError, ValueError) as error:
+            raise Error(
+                f"a vocabulary of {size} pieces is too small for this text's characters and "
+                "the 256 bytes: raise the vocabulary size"
+            ) from error
+        counts: Counter[str] = Counter()
+        for chunk in chunks(texts, 10_000):
+            counts.update(itertools.chain.from_iterable(segmenter.split(chunk, threads=-1)))
+        by_frequency = sorted(segmenter.pieces(), key=lambda piece: -counts[piece])
+        return cls(segmenter, ["</s>", "<unk>", *by_frequency])
+
+    def __len__(self) -> int:
+        return len(self.pieces)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Vocabulary) and self.fingerprint == other.fingerprint
+
+    def __hash__(self) -> int:
+        return hash(self.fingerprint)
+
+    def encode(self, texts: Sequence[str], threads: int = 1) -> list[list[int]]:
+        """Each text's ids, with EOS last."""
+        id_of = self._ids.get
+        return [
+            [*self._opening, *map(id_of, pieces, itertools.repeat(UNK)), EOS]
+            for pieces in self.segmenter.split(texts, threads)
+        ]
+
+    def decode(self, ids: Iterable[int]) -> str:
+        return clean(self.segmenter.join([self.pieces[i] for i in ids if i != EOS]))
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return hashlib.sha256(self._serialised()).hexdigest()
+
+    @cached_property
+    def never_emitted(self) -> list[int]:
+        matches = map(_NEVER_EMITTED.fullmatch, self.pieces)
+        return [i for i, match in enumerate(matches) if match and i != EOS]
+
+    @cached_property
+    def blank(self) -> list[int]:
+        """Ids that spell nothing but space."""
+        return [i for i, p in enumerate(self.pieces) if p == "<0x20>" or not clean(p.strip("▁"))]
+
+    def to_tensor(self) -> Tensor:
+        return torch.frombuffer(bytearray(lzma.compress(self._serialised())), dtype=torch.uint8)
+
+    @classmethod
+    def from_tensor(cls, stored: Tensor) -> "Vocabulary":
+        description, _, model = lzma.decompress(stored.numpy().tobytes()).partition(b"\n")
+        settings, pieces, tag = json.loads(description)
+        return cls(load_segmenter(settings, model), pieces, tag)
+
+    def _serialised(self) -> bytes:
+        description = json.dumps([self.segmenter.settings, self.pieces, self.tag], sort_keys=True)
+        return description.encode() + b"\n" + self.segmenter.model
+
+
+def pack_vocabularies(source: Vocabulary | None, target: Vocabulary) -> dict[str, Tensor]:
+    sides = {"source_vocabulary": source, "target_vocabulary": target}
+    return {name: side.to_tensor() for name, side in sides.items() if side}
+
+
+def unpack_vocabularies(tensors: Mapping[str, Tensor]) -> tuple[Vocabulary | None, Vocabulary]:
+    source = tensors.get("source_vocabulary")
+    target = Vocabulary.from_tensor(tensors["target_vocabulary"])
+    return None if source is None else Vocabulary.from_tensor(source), target

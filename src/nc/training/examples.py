@@ -1,0 +1,86 @@
+"""A corpus as one role sees it, in seeded batches that hold four bytes a sentence in memory."""
+
+import itertools
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from nc.devices import send
+from nc.models.config import Role
+from nc.text.batches import Padded, by_length
+from nc.text.corpus import Corpus
+from nc.text.vocabulary import EOS
+
+_WINDOW = 1 << 18  # sentences sorted by length together
+
+# What each role reads and predicts.
+SIDES: dict[Role, tuple[str | None, str]] = {
+    "direct": ("source", "target"),
+    "r2l": ("source", "target"),
+    "channel": ("target", "source"),
+    "lm": (None, "target"),
+}
+
+
+class Batch(NamedTuple):
+    source: Padded | None
+    target: Tensor  # [B, T]
+    real: Tensor  # where the flattened target is not padding
+
+
+class Position(NamedTuple):
+    epoch: int = 0
+    batches: int = 0  # already taken from it
+
+
+class Examples:
+    def __init__(self, corpus: Corpus, split: str, role: Role) -> None:
+        read, predicted = SIDES[role]
+        self.read = corpus.sentences(split, read) if read else None
+        self.predicted = corpus.sentences(split, predicted)
+        self._backwards = role == "r2l"
+        # The target side goes on into monolingual text, which only the LM has a use for.
+        self.size = min(len(self.predicted), len(self.read or self.predicted))
+
+    def in_order(self, tokens: int) -> Iterator[np.ndarray]:
+        return self._batches(np.arange(self.size), tokens)
+
+    def shuffled(
+        self, tokens: int, seed: int, start: Position
+    ) -> Iterator[tuple[np.ndarray, Position]]:
+        """Batches without end, each with the position that follows it."""
+        for epoch in itertools.count(start.epoch):
+            batches = enumerate(self._epoch(tokens, np.random.default_rng([seed, epoch])), 1)
+            skipped = start.batches if epoch == start.epoch else 0
+            for taken, index in itertools.islice(batches, skipped, None):
+                yield index, Position(epoch, taken)
+
+    def batch(self, index: np.ndarray, device: torch.device, prefix_share: float = 0.0) -> Batch:
+        """`prefix_share` of what the model reads is cut short, as online search shows it."""
+        source = self.read.padded(index) if self.read else None
+        if source and prefix_share:
+            lengths = source.mask.sum(1, keepdim=True)
+            shorter = (torch.rand(lengths.shape) * lengths).long().clamp(min=1) + 1
+            lengths = shorter.where(torch.rand(lengths.shape) < prefix_share, lengths)
+            positions = torch.arange(source.ids.shape[1])
+            source = Padded(
+                source.ids.masked_fill(positions >= lengths - 1, EOS), positions < lengths
+            )
+        target = self.predicted.padded(index, self._backwards)
+        real = torch.from_numpy(np.flatnonzero(target.mask.numpy()))
+        return Batch(source and source.to(device), send(target.ids, device), send(real, device))
+
+    def _epoch(self, tokens: int, generator: np.random.Generator) -> Iterator[np.ndarray]:
+        order = np.arange(self.size, dtype=np.uint32)
+        generator.shuffle(order)
+        for window in np.array_split(order, -(-self.size // _WINDOW)):
+            batches = list(self._batches(window.astype(np.int64), tokens))
+            yield from (batches[i] for i in generator.permutation(len(batches)))
+
+    def _batches(self, index: np.ndarray, tokens: int) -> Iterator[np.ndarray]:
+        predicted = self.predicted.lengths(index)
+        read = self.read.lengths(index) if self.read else predicted
+        return (index[b] for b in by_length(np.maximum(read, predicted), tokens, predicted - read))

@@ -1,0 +1,195 @@
+"""The training loop."""
+
+import itertools
+import logging
+import math
+import time
+from collections.abc import Sequence
+from contextlib import closing, nullcontext
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from nc import ranks
+from nc.errors import Error
+from nc.models.network import Transformer
+from nc.text.corpus import Corpus
+from nc.training.examples import Batch, Examples
+from nc.training.monitor import Monitor, stop_requests
+from nc.training.recipe import Training
+from nc.training.state import TrainingState
+
+log = logging.getLogger(__name__)
+
+CHECKPOINT = "checkpoint.safetensors"
+_REPORT_EVERY = 10  # steps; reading the loss makes the host wait for a GPU
+_MOST_SKIPPED = 10  # steps in a row with gradients that aren't finite
+
+
+class _Loss(nn.Module):
+    """The whole forward pass as one module, which is what DDP has to wrap."""
+
+    def __init__(self, network: Transformer, smoothing: float = 0.0) -> None:
+        super().__init__()
+        self.network, self.smoothing = network, smoothing
+
+    def forward(self, batch: Batch) -> Tensor:
+        with torch.autocast("cuda", torch.bfloat16) if batch.target.is_cuda else nullcontext():
+            states = self.network(batch.source, batch.target).flatten(0, 1)
+            tokens = batch.target.flatten()[batch.real]
+            return self.network.tokens.loss(
+                states.index_select(0, batch.real), tokens, self.smoothing
+            )
+
+
+class Trainer:
+    def __init__(
+        self,
+        network: Transformer,
+        corpus: Corpus,
+        settings: Training,
+        folder: Path,
+        origin: dict[str, Any],
+    ) -> None:
+        self._settings, self._folder, self._device = settings, folder, network.device
+        self._train = Examples(corpus, "train", settings.role)
+        self._valid = Examples(corpus, "valid", settings.role)
+        network.train().set_dropout(settings.dropout)
+        self.state = TrainingState(network, settings, origin)
+        if (folder / CHECKPOINT).exists():
+            self.state.resume(folder / CHECKPOINT)
+        self._weights = list(network.parameters())
+        self._averages = list(self.state.average.parameters())
+        self._skipped = torch.zeros((), device=self._device)
+        self._loss: nn.Module = _Loss(network, settings.label_smoothing)
+        if ranks.count() > 1:
+            self._loss = nn.parallel.DistributedDataParallel(
+                self._loss, broadcast_buffers=False, gradient_as_bucket_view=True
+            )
+
+    @property
+    def is_finished(self) -> bool:
+        progress, settings = self.state.progress, self._settings
+        return progress.step >= settings.steps or progress.stale >= settings.patience
+
+    def run(self) -> Transformer:
+        """Train to the end, and return the averaged weights that validated best."""
+        settings, progress = self._settings, self.state.progress
+        if progress.step and not self.is_finished:
+            log.info("%s: resuming after step %d", self._folder.name, progress.step)
+        if not self.is_finished:
+            monitor = Monitor(
+                self._folder.name, self._folder / "curves", progress.step, settings.steps
+            )
+            with closing(monitor):
+                self._train_until_finished(monitor)
+        if progress.best_loss is None:
+            self._validate()
+        return self.state.best
+
+    def _train_until_finished(self, monitor: Monitor) -> None:
+        settings, progress = self._settings, self.state.progress
+        batches = self._train.shuffled(settings.batch_tokens, settings.seed, progress.position)
+        saved_at = time.monotonic()
+        with stop_requests() as stop_requested:
+            while not self.is_finished:
+                indices, positions = zip(
+                    *itertools.islice(batches, settings.accumulate), strict=True
+                )
+                progress.step, progress.position = progress.step + 1, positions[-1]
+                tokens = sum(int(self._train.predicted.lengths(index).sum()) for index in indices)
+                loss = self._update(indices, tokens)
+                monitor.stepped(tokens)
+
+                validates = progress.step % settings.validate_every == 0 or self.is_finished
+                if validates or progress.step % _REPORT_EVERY == 0:
+                    self._check_gradients()
+                    rate = settings.learning_rate_at(progress.step)
+                    monitor.trained(progress.step, *ranks.total(float(loss)), rate)
+                if validates:
+                    monitor.validated(progress.step, self._validate())
+
+                [stops] = ranks.total(stop_requested.is_set())
+                is_due = validates or time.monotonic() - saved_at >= 60 * settings.save_minutes
+                if ranks.rank() == 0 and (
+                    stops or self.is_finished or (is_due and not self._skipped)
+                ):
+                    self.state.save(self._folder / CHECKPOINT)
+                    saved_at = time.monotonic()
+                if stops:
+                    log.info("saved after step %d: the same command goes on", progress.step)
+                    raise KeyboardInterrupt
+
+    def _update(self, indices: Sequence[np.ndarray], tokens: int) -> Tensor:
+        """One step on the batches, whose gradient is the same however many ranks share them."""
+        settings, step, count = self._settings, self.state.progress.step, ranks.count()
+        seed = np.random.SeedSequence([settings.seed, step, ranks.rank()]).generate_state(1)
+        torch.manual_seed(int(seed[0]))
+        # Where batches don't go round evenly, they are cut into shares that do.
+        cuts = count // math.gcd(count, len(indices))
+        shares = [index[cut::cuts] for index in indices for cut in range(cuts)][
+            ranks.rank() :: count
+        ]
+        total = torch.zeros((), device=self._device)
+        for number, share in enumerate(shares, 1):
+            # An empty share still takes part in the exchange, with a sentence of no weight.
+            index, weight = (share, 1 / tokens) if len(share) else (indices[0][:1], 0.0)
+            batch = self._train.batch(index, self._device, settings.prefix_share)
+            is_silent = count > 1 and number < len(shares)
+            with self._loss.no_sync() if is_silent else nullcontext():  # type: ignore[operator]
+                loss = self._loss(batch) * weight
+                (loss * count).backward()  # DDP divides by the count
+            total += loss.detach()
+        self._apply_gradients()
+        return total
+
+    @torch.no_grad()
+    def _apply_gradients(self) -> None:
+        settings, optimiser, step = self._settings, self.state.optimiser, self.state.progress.step
+        gradients = [weight.grad for weight in self._weights if weight.grad is not None]
+        norm = nn.utils.get_total_norm(gradients, foreach=True)
+        # The fused optimiser takes these from a gradient scaler: it clips and skips on the device.
+        is_broken = (~norm.isfinite()).float()
+        vars(optimiser).update(
+            grad_scale=(norm / settings.clip_norm).clamp(min=1), found_inf=is_broken
+        )
+        for group in optimiser.param_groups:
+            group["lr"] = settings.learning_rate_at(step)
+        optimiser.step()
+        optimiser.zero_grad()
+        self._skipped = (self._skipped + 1) * is_broken
+        horizon = min(settings.average_steps, 1 + step / 10)
+        torch._foreach_lerp_(self._averages, self._weights, 1 / horizon)  # type: ignore[arg-type]
+
+    def _check_gradients(self) -> None:
+        if (skipped := int(self._skipped)) >= min(_MOST_SKIPPED, self._settings.steps):
+            raise Error(
+                f"the gradients were not finite for {skipped} steps in a row, up to step "
+                f"{self.state.progress.step}: lower learning_rate; any earlier checkpoint is kept "
+                f"in {self._folder}"
+            )
+
+    @torch.no_grad()
+    def _validate(self) -> float:
+        state, progress = self.state, self.state.progress
+        indices = list(self._valid.in_order(self._settings.batch_tokens))[
+            ranks.rank() :: ranks.count()
+        ]
+        batches = [self._valid.batch(index, self._device) for index in indices]
+        summed, tokens = ranks.total(
+            float(sum(map(_Loss(state.average), batches))),
+            sum(len(batch.real) for batch in batches),
+        )
+        if not math.isfinite(loss := summed / tokens):
+            raise Error(
+                f"the validation loss is {loss} at step {progress.step}: lower learning_rate"
+            )
+        if progress.best_loss is None or loss < progress.best_loss:
+            progress.best_loss, progress.stale = loss, 0
+            state.best.load_state_dict(state.average.state_dict())
+        else:
+            progress.stale += 1
+        return loss

@@ -1,0 +1,141 @@
+"""A training recipe: the data, the models to train, and settings that suit what it leaves open."""
+
+import re
+from pathlib import Path
+from typing import Any, Literal, Self, get_args
+
+import torch
+from pydantic import Field, PositiveInt, model_validator
+
+from nc.errors import Error
+from nc.models.config import Architecture, Preset, Role, architecture
+from nc.schema import Schema, read_toml
+from nc.text.corpus import Summary
+from nc.text.prepare import Preparation
+from nc.text.sources import Data
+
+
+class Training(Schema):
+    """How one model is trained. docs/training.md explains each key."""
+
+    role: Role = "direct"
+    preset: Preset = "small"
+    architecture: dict[str, Any] = {}  # changes to the preset  # noqa: RUF012
+    steps: PositiveInt = 10_000
+    batch_tokens: int = Field(2000, ge=2)
+    accumulate: PositiveInt = 1
+    learning_rate: float = Field(3e-3, gt=0)
+    warmup: int = Field(500, ge=0)
+    schedule: Literal["linear", "inverse_sqrt"] = "linear"
+    dropout: float = Field(0.1, ge=0, lt=1)
+    label_smoothing: float = Field(0.1, ge=0, lt=1)
+    weight_decay: float = Field(0.01, ge=0)
+    clip_norm: float = Field(1.0, gt=0)
+    prefix_share: float = Field(0.0, ge=0, le=1)
+    average_steps: PositiveInt = 500
+    validate_every: PositiveInt = 500
+    patience: PositiveInt = 10
+    save_minutes: float = Field(2.0, ge=0)
+    seed: int = Field(1, ge=0, lt=1 << 32)
+    store: Literal["float32", "float16"] = "float32"
+
+    @model_validator(mode="after")
+    def _architecture_is_valid(self) -> Self:
+        shape = self.shape(1 << 30)
+        if (shape.encoder_layers == 0) != (self.role == "lm"):
+            raise ValueError("a language model has no encoder layers, and the others need some")
+        if shape.bands and self.label_smoothing:
+            raise ValueError("an adaptive softmax takes no label smoothing")
+        return self
+
+    def shape(self, vocabulary_size: int) -> Architecture:
+        return architecture(self.preset, self.role, vocabulary_size, **self.architecture)
+
+    def learning_rate_at(self, step: int) -> float:
+        """For steps counted from 1. In a short run, the warm-up takes a quarter at most."""
+        warmup = max(1, min(self.warmup, self.steps // 4))
+        if step <= warmup:
+            return self.learning_rate * step / warmup
+        if self.schedule == "inverse_sqrt":
+            return self.learning_rate * (warmup / step) ** 0.5
+        return self.learning_rate * (self.steps + 1 - step) / (self.steps + 1 - warmup)
+
+
+class Recipe(Schema):
+    data: Data = Data()
+    prepare: Preparation = Preparation()
+    training: dict[str, Any] = {}  # for every model  # noqa: RUF012
+    models: dict[str, dict[str, Any]] = {"direct": {}, "channel": {}, "lm": {}}  # noqa: RUF012
+
+    @classmethod
+    def read(cls, path: Path | None) -> "Recipe":
+        if path is None:
+            return cls()
+        path = path if path.suffix else path.with_suffix(".toml")
+        recipe = cls.parse(read_toml(path), path)
+        for name in recipe.models:
+            Training.parse(recipe.given(name), f"{path}, model {name}")
+        return recipe
+
+    def given(self, name: str) -> dict[str, Any]:
+        """What the recipe says about a model. `direct-2` is a direct model with seed 2."""
+        match = re.fullmatch(rf"({'|'.join(get_args(Role))})(?:-(\d+)|-\w[\w-]*)?", name)
+        if not match:
+            raise Error(
+                f"a model is named direct, channel, lm or r2l, or as in direct-2, not {name!r}"
+            )
+        role, number = match.groups()
+        # A second seed or a right-to-left model is the direct model, unless the recipe differs.
+        inherited = self.models.get("direct" if role == "r2l" else role, {})
+        implied = {"seed": int(number)} if number else {}
+        shared = self.training | ({"label_smoothing": 0.0} if role == "lm" else {})
+        return shared | inherited | implied | self.models.get(name, {}) | {"role": role}
+
+    def settings(
+        self,
+        name: str,
+        corpus: Summary,
+        device: torch.device,
+        overrides: dict[str, Any],
+        adapting: Architecture | None = None,
+    ) -> Training:
+        given = self.given(name) | overrides
+        suited = _suited(given, corpus, device)
+        if adapting:
+            # A trained model needs a gentler rate, and soon overfits a small domain.
+            suited |= {"learning_rate": 0.1 / adapting.width, "validate_every": 50, "warmup": 100}
+            suited |= {"average_steps": 50, "patience": 4}
+        return Training.parse(suited | given)
+
+
+#                  learning rate, warm-up, tokens a batch on CUDA
+_OPTIMISATION: dict[Preset, tuple[float, int, int]] = {
+    "tiny": (5e-3, 200, 1000),
+    "small": (3e-3, 500, 4000),
+    "medium": (1.5e-3, 1000, 8000),
+    "base": (1e-3, 4000, 16_000),
+    "big": (7e-4, 4000, 16_000),
+}
+
+
+def _suited(given: dict[str, Any], corpus: Summary, device: torch.device) -> dict[str, Any]:
+    """Settings for a corpus of this size. On a CPU, each model has to be done in a few hours."""
+    is_lm, on_cpu = given["role"] == "lm", device.type == "cpu"
+    lines = corpus.kept.get("train", 0) + (corpus.kept.get("mono", 0) if is_lm else 0)
+    sizes: dict[Preset, float] = {"tiny": 0, "small": 5e3, "medium": 1e5, "base": 1e6, "big": 5e6}
+    presets = [preset for preset, least in sizes.items() if lines >= least]
+    preset = given.get("preset") or presets[: 2 if on_cpu else None][-1]
+    learning_rate, warmup, batch_tokens = _OPTIMISATION[preset]
+    batch_tokens = min(batch_tokens, 2000) if on_cpu else batch_tokens
+    epochs = 15 if is_lm else 50
+    steps = max(1000, min(epochs * 20 * lines // batch_tokens, 20_000 if on_cpu else 150_000))
+    return {
+        "preset": preset,
+        "steps": steps,
+        "batch_tokens": batch_tokens,
+        "learning_rate": learning_rate,
+        "warmup": warmup,
+        "dropout": 0.2 if preset != "tiny" and not is_lm and lines < 1e5 else 0.1,
+        "label_smoothing": 0.1 if given["role"] in ("direct", "r2l") else 0.0,
+        "validate_every": min(max(given.get("steps", steps) // 20, 50), 2000),
+    }

@@ -1,0 +1,87 @@
+"""All that a run needs to go on exactly, and the checkpoint file that holds it."""
+
+import copy
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from nc import tensor_file
+from nc.errors import Error
+from nc.models.network import Transformer
+from nc.schema import Schema
+from nc.training.examples import Position
+from nc.training.recipe import Training
+
+# These may change when a run is resumed.
+_ADJUSTABLE = {"steps", "validate_every", "patience", "save_minutes", "store"}
+
+
+class Progress(Schema, frozen=False):
+    step: int = 0
+    position: Position = Position()
+    best_loss: float | None = None  # on the validation set, per token
+    stale: int = 0  # validations since the best one
+
+
+class TrainingState:
+    """Random numbers need no saving, since each step seeds its own."""
+
+    def __init__(self, network: Transformer, settings: Training, origin: dict[str, Any]) -> None:
+        """`origin` names the data and the first weights, which a checkpoint has to share."""
+        self.network = network
+        self.average = copy.deepcopy(network).eval().requires_grad_(False)
+        self.best = copy.deepcopy(self.average).cpu()
+        self.progress = Progress()
+        matrices = [weight for weight in network.parameters() if weight.dim() > 1]
+        vectors = [weight for weight in network.parameters() if weight.dim() <= 1]
+        self.optimiser = torch.optim.AdamW(
+            [{"params": matrices}, {"params": vectors, "weight_decay": 0.0}],
+            betas=(0.9, 0.98),
+            weight_decay=settings.weight_decay,
+            fused=True,
+        )
+        self._identity = _identity(settings, origin)
+
+    def save(self, path: Path) -> None:
+        tensors = {}
+        for name in ("network", "average", "best"):
+            tensors |= tensor_file.in_section(getattr(self, name).state_dict(), name)
+        for number, moments in self.optimiser.state_dict()["state"].items():
+            tensors |= tensor_file.in_section(moments, f"adam/{number}")
+        header = {"identity": self._identity, "progress": self.progress.model_dump(mode="json")}
+        tensor_file.write(path, "checkpoint", header, tensors)
+
+    def resume(self, path: Path) -> None:
+        header, tensors = tensor_file.read(path, "checkpoint")
+        if changed := _differences(header["identity"], self._identity):
+            raise Error(
+                f"the {changed} changed since {path} was written: go back to resume it, "
+                "or choose another --out, or start over with --restart"
+            )
+        for name in ("network", "average", "best"):
+            getattr(self, name).load_state_dict(tensor_file.section(tensors, name))
+        moments = {
+            number: {
+                k: t.clone() for k, t in tensor_file.section(tensors, f"adam/{number}").items()
+            }
+            for number, _ in enumerate(self.network.parameters())
+        }
+        self.optimiser.load_state_dict(self.optimiser.state_dict() | {"state": moments})
+        self.progress = Progress.parse(header["progress"], path)
+
+
+def changes_since(checkpoint: Path, settings: Training, origin: dict[str, Any]) -> str:
+    """What stands in the way of resuming, if anything."""
+    if not checkpoint.exists():
+        return ""
+    header, _ = tensor_file.read(checkpoint, "checkpoint")
+    return _differences(header["identity"], _identity(settings, origin))
+
+
+def _identity(settings: Training, origin: dict[str, Any]) -> dict[str, Any]:
+    return origin | settings.model_dump(mode="json", exclude=_ADJUSTABLE)
+
+
+def _differences(stored: dict[str, Any], current: dict[str, Any]) -> str:
+    return " and ".join(key for key, value in stored.items() if current.get(key, value) != value)
