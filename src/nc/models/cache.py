@@ -3,7 +3,8 @@
 import torch
 from torch import Tensor
 
-_SPARE_STEPS = 8
+KEY_ALIGNMENT = 16  # fused attention is far faster on a multiple of this many keys
+_SPARE_STEPS = 6
 
 
 class TreeCache:
@@ -19,17 +20,17 @@ class TreeCache:
     ) -> None:
         self._stored = like.new_zeros(layers, 2, sentences, heads, 0, head_width)
         self._mask = like.new_zeros(sentences, beams, 0)  # [B, K, N]: 0 at ancestors, else -inf
-        self._window = 0  # the slots that attention looks at
+        self._used = 0  # slots that are filled or reserved
         self._beams = torch.arange(beams, device=like.device)
         self._slots = self._beams.clone()  # where the next step writes
         self._position = self._beams.new_zeros(1)
 
     def reserve(self, steps: int) -> None:
-        """Widen the window for `steps` more steps."""
+        """Make room for `steps` more steps."""
         needed = steps * len(self._beams)
-        if self._window + needed > self._mask.shape[-1]:
+        if self._used + needed > self._mask.shape[-1]:
             self._rebuild(torch.arange(len(self._mask), device=self._mask.device), steps)
-        self._window += needed
+        self._used += needed
 
     def select(self, sentences: Tensor) -> None:
         self._rebuild(sentences, 0)
@@ -37,13 +38,16 @@ class TreeCache:
     def begin_step(self) -> tuple[Tensor, Tensor]:
         """The new tokens' position [1] and attention mask [B, 1, K, N]."""
         self._mask.scatter_(2, self._slots[:, None].expand(len(self._mask), -1, 1), 0.0)
-        return self._position, self._mask[:, None, :, : self._window]
+        return self._position, self._mask[:, None, :, : _aligned(self._used)]
 
     def extend(self, layer: int, keys_values: Tensor) -> Tensor:
         """Store [2, B, H, K, D/H], and return the window [2, B, H, N, D/H]."""
         stored = self._stored[layer]
-        stored.index_copy_(3, self._slots, keys_values)
-        return stored[..., : self._window, :]
+        if stored.is_cpu:  # where steps are reserved one by one, and a slice is four times as fast
+            stored[..., self._used - len(self._beams) : self._used, :] = keys_values
+        else:
+            stored.index_copy_(3, self._slots, keys_values)
+        return stored[..., : _aligned(self._used), :]
 
     def follow(self, parents: Tensor) -> None:
         """End a step: beam k of each sentence now continues beam `parents[:, k]`."""
@@ -52,21 +56,20 @@ class TreeCache:
         self._position += 1
 
     def _rebuild(self, sentences: Tensor, steps: int) -> None:
-        mask = self._mask[sentences, :, : self._window]
-        if mask.is_cpu and self._window:
+        mask = self._mask[sentences, :, : self._used]
+        if mask.is_cpu and self._used:
             # Most slots belong to dead branches. Counting the rest would make a GPU wait.
             dead = mask.amax(1) < 0  # [B, N]
-            self._window = int((~dead).sum(1).max())
-            slots = dead.argsort(dim=1, stable=True)[:, : self._window]
+            self._used = int((~dead).sum(1).max())
+            slots = dead.argsort(dim=1, stable=True)[:, : self._used]
         else:
-            slots = torch.arange(self._window, device=mask.device).expand(len(sentences), -1)
+            slots = torch.arange(self._used, device=mask.device).expand(len(sentences), -1)
         layers, _, _, heads, _, head_width = self._stored.shape
-        size = self._window + max(steps, _SPARE_STEPS) * len(self._beams)
-        size += -size % 16  # fused CUDA attention wants aligned mask rows
+        size = _aligned(self._used + max(steps, _SPARE_STEPS) * len(self._beams))
         # Spare slots are masked, so any finite content will do: gather slot 0 for them.
         stored = self._stored
-        if self._window:
-            padded = torch.nn.functional.pad(slots, (0, size - self._window))
+        if self._used:
+            padded = torch.nn.functional.pad(slots, (0, size - self._used))
             head_starts = sentences[:, None] * heads + torch.arange(heads, device=mask.device)
             rows = (head_starts[..., None] * stored.shape[4] + padded[:, None]).flatten()
             stored = stored.view(2 * layers, -1, head_width).index_select(1, rows)
@@ -74,7 +77,11 @@ class TreeCache:
         else:
             self._stored = stored.new_zeros(layers, 2, len(sentences), heads, size, head_width)
         self._mask = mask.new_full((*mask.shape[:2], size), -torch.inf)
-        self._mask[..., : self._window] = mask.gather(
+        self._mask[..., : self._used] = mask.gather(
             2, slots[:, None].expand(-1, mask.shape[1], -1)
         )
-        self._slots = self._beams + self._window
+        self._slots = self._beams + self._used
+
+
+def _aligned(slots: int) -> int:
+    return slots + -slots % KEY_ALIGNMENT

@@ -42,7 +42,8 @@ class Transformer(nn.Module):
         mask = self.additive(source.mask[:, None, None])
         encoded = self.encoder(F.embedding(source.ids, self.source_table), mask=mask)
         attentions = (block.get_submodule("cross_attention") for block in self.decoder.blocks)
-        return Memory([attention.remember(encoded) for attention in attentions], mask)  # type: ignore[operator]
+        layers = [attention.remember(encoded) for attention in attentions]  # type: ignore[operator]
+        return Memory(layers, F.pad(mask, (0, layers[0].shape[3] - mask.shape[3]), value=-torch.inf))
 
     def forward(self, source: Padded | None, target: Tensor) -> Tensor:
         """The states [B, T, D] that predict each token of `target` [B, T]."""

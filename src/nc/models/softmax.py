@@ -11,7 +11,8 @@ from nc.models.ops import linear, log_softmax
 
 
 def embedding_table(tokens: int, width: int) -> nn.Parameter:
-    return nn.Parameter(torch.empty(tokens, width).normal_(std=width**-0.5))
+    bound = (3 / width) ** 0.5  # rows of length 1
+    return nn.Parameter(torch.empty(tokens, width).uniform_(-bound, bound))
 
 
 class FullSoftmax(nn.Module):

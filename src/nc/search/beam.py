@@ -99,11 +99,12 @@ class BeamSearch:
     def run(self, replay: bool = False) -> Finished:
         """With `replay`, steps run as one CUDA graph, and finished sentences stay in the batch."""
         step, reader = self._step, LateReader()
-        for self._steps_taken in range(self._max_steps):
+        for taken in range(self._max_steps):
+            self._steps_taken = taken
             if not replay:
                 self._reserve(1)
                 step()
-            elif self._steps_taken == 0:
+            elif taken == 0:
                 self._reserve(self._max_steps)
                 step = run_and_record(step, self._device)
             else:
@@ -133,14 +134,13 @@ class BeamSearch:
         scores = self._rules.objective.of_prefix(totals, live.source_lengths, length)
 
         # Each beam offers EOS at most once, so the best 2K hold K candidates that go on.
-        scores, best = scores.topk(min(2 * beams, scores.shape[1]))
-        parents, tokens, log_probs = (
-            _take(parents, best),
-            _take(tokens, best),
-            _take(log_probs, best),
-        )
+        if len(totals) > 1:
+            scores, best = scores.topk(min(2 * beams, scores.shape[1]))
+            parents, tokens, log_probs = (_take(one, best) for one in (parents, tokens, log_probs))
         ends = tokens == EOS
-        self._keep_ended(scores.where(ends, NEVER), _take(live.tokens, parents), log_probs, length)
+        if not ends.is_cpu or ends.any():
+            ended = scores.where(ends, NEVER)
+            self._keep_ended(ended, _take(live.tokens, parents), log_probs, length)
 
         scores, best = scores.masked_fill(ends, NEVER).topk(beams)
         self._advance(_take(parents, best), _take(tokens, best), _take(log_probs, best))

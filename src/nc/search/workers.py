@@ -43,8 +43,8 @@ class Workers:
         workers = min(workers, len(batches))
 
         def run(batch: list[int]) -> list[Result]:
-            torch.get_num_threads()  # a new thread's first call would reset the count
-            torch.set_num_threads(self._threads // workers)
+            if torch.get_num_threads() != self._threads // workers:
+                torch.set_num_threads(self._threads // workers)
             on_device = (
                 torch.cuda.device(self.device) if self.device.type == "cuda" else nullcontext()
             )

@@ -59,6 +59,8 @@ class SentencePiece:
         return [self._processor.id_to_piece(i) for i in ids if not self._processor.is_unknown(i)]
 
     def split(self, texts: Sequence[str], threads: int = 1) -> list[list[str]]:
+        if len(texts) < 16:  # a list starts a thread, which costs more than a few sentences
+            return [self._processor.encode(text, out_type=str) for text in texts]
         return self._processor.encode(list(texts), out_type=str, num_threads=threads)
 
     def join(self, pieces: list[str]) -> str:

@@ -1,0 +1,82 @@
+"""Systems with random weights, for timing sizes that nobody has trained here."""
+
+import random
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from unittest import mock
+
+import torch
+
+from nc.lineup import Lineup
+from nc.manifest import Manifest
+from nc.models.config import Preset, Role, architecture
+from nc.models.lexicon import Lexicon
+from nc.models.model import Model
+from nc.models.network import Transformer
+from nc.search.scorers import ModelScorer
+from nc.search.workers import Workers
+from nc.system import System
+from nc.text.vocabulary import Vocabulary
+
+WEIGHTS = {"channel_weight": 0.3, "lm_weight": 0.5, "lenpen": 0.2}
+MODES = {
+    "direct": {"mode": "direct"},
+    "default": WEIGHTS,
+    "rerank 50": WEIGHTS | {"mode": "rerank"},
+    "exact": WEIGHTS | {"exact": True},
+}
+
+
+class Words:
+    """A segmenter for which each word is a token."""
+
+    def __init__(self) -> None:
+        self.model, self.settings = b"", {"scheme": "words"}
+
+    def split(self, texts: Sequence[str], threads: int = 1) -> list[list[str]]:
+        return [text.split() for text in texts]
+
+    def join(self, pieces: list[str]) -> str:
+        return " ".join(pieces)
+
+
+def random_system(preset: Preset, size: int, device: torch.device) -> System:
+    vocabulary = Vocabulary(Words(), ["</s>", "<unk>", *(f"w{i}" for i in range(2, size))])
+    dtype = torch.float32 if device.type == "cpu" else torch.float16
+    torch.manual_seed(0)
+
+    def model(role: Role) -> Model:
+        with device:
+            network = Transformer(architecture(preset, role, size), size, size)
+        lexicon = Lexicon(torch.randint(size, (size, 24)), torch.rand(size, 24) / 24)
+        source = None if role == "lm" else vocabulary
+        return Model(network, source, vocabulary, lexicon=lexicon).to(device, dtype)
+
+    others = {"channel": ModelScorer(model("channel"), True), "lm": ModelScorer(model("lm"))}
+    return System(Manifest(), Lineup([model("direct")], dict(others)), Workers(device), Path())
+
+
+def random_sentences(count: int, tokens: int) -> list[str]:
+    """Each is `tokens` long with its EOS."""
+    generator = random.Random(0)
+    words = [f"w{i}" for i in range(2, 1000)]
+    return [" ".join(generator.choices(words, k=tokens - 1)) for _ in range(count)]
+
+
+@contextmanager
+def fixed_lengths() -> Iterator[None]:
+    """Random weights never end a sentence, so end each at its source's length."""
+    with mock.patch("nc.search.beam.length_limit", lambda source_length: source_length - 1):
+        yield
+
+
+def best_time(work: Callable[[], object], repeats: int) -> float:
+    """Translations are Python objects, so the GPU has finished when `work` returns."""
+    times = []
+    for _ in range(repeats):
+        started = time.perf_counter()
+        work()
+        times.append(time.perf_counter() - started)
+    return min(times)

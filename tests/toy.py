@@ -1,0 +1,128 @@
+"""A toy language pair that tiny models learn in seconds, and small helpers for tests."""
+
+import os
+import random
+import subprocess
+import sys
+from pathlib import Path
+
+import torch
+
+from nc.lineup import Lineup
+from nc.manifest import Manifest
+from nc.models.config import architecture
+from nc.models.model import Model
+from nc.models.network import Transformer
+from nc.search.scorers import ModelScorer
+from nc.search.workers import Workers
+from nc.system import System
+from nc.text.vocabulary import Vocabulary
+
+ROOT = Path(__file__).parent.parent
+DICTIONARY = {
+    "eins": "one",
+    "zwei": "two",
+    "drei": "three",
+    "vier": "four",
+    "fünf": "five",
+    "sechs": "six",
+    "sieben": "seven",
+    "acht": "eight",
+    "neun": "nine",
+    "zehn": "ten",
+}
+RECIPE = """
+[data]
+source_language = "de"
+target_language = "en"
+
+[prepare]
+vocabulary = 340
+
+[training]
+preset = "tiny"
+architecture = { width = 32, ffn = 64, decoder_layers = 1 }
+steps = 250
+batch_tokens = 400
+learning_rate = 1e-2
+dropout = 0.0
+average_steps = 10
+validate_every = 125
+"""
+
+
+def pairs(count, seed=0):
+    generator = random.Random(seed)
+    rows = [generator.sample(list(DICTIONARY), generator.randint(2, 5)) for _ in range(count)]
+    return [" ".join(row) for row in rows], [" ".join(map(DICTIONARY.get, row)) for row in rows]
+
+
+def write_lines(path, lines):
+    path.write_text("".join(f"{line}\n" for line in lines), encoding="utf-8")
+    return path
+
+
+def write_corpus(folder, size=1500):
+    folder.mkdir(parents=True, exist_ok=True)
+    for seed, (split, count) in enumerate([("train", size), ("valid", 30)]):
+        for language, lines in zip(("de", "en"), pairs(count, seed), strict=True):
+            write_lines(folder / f"{split}.{language}", lines)
+    write_lines(folder / "mono.en", pairs(size, 5)[1])
+    (folder / "recipe.toml").write_text(RECIPE, encoding="utf-8")
+    return folder
+
+
+def command(*arguments):
+    return [sys.executable, "-m", "nc", *map(str, arguments)]
+
+
+def run_process(arguments, **options):
+    environment = os.environ | {"OMP_NUM_THREADS": "1"}
+    return subprocess.run(
+        list(map(str, arguments)), capture_output=True, timeout=120, env=environment, **options
+    )
+
+
+class Letters:
+    """A segmenter for which each character is a token."""
+
+    def __init__(self):
+        self.model, self.settings = b"", {"scheme": "letters"}
+
+    def split(self, texts, threads=1):
+        return [list(text.replace(" ", "▁")) for text in texts]
+
+    def join(self, pieces):
+        return "".join(pieces).replace("▁", " ")
+
+
+def letters(alphabet="abcdefghijklmnopqrstuvwxyz▁"):
+    return Vocabulary(Letters(), ["</s>", "<unk>", *alphabet])
+
+
+def random_model(role, source, target, seed=0, **shape):
+    torch.manual_seed(seed)
+    shape = {"width": 16, "ffn": 32} | shape
+    source = None if role == "lm" else source
+    sizes = len(source or ()), len(target)
+    network = Transformer(architecture("tiny", role, len(target), **shape), *sizes)
+    return Model(network.eval(), source, target, right_to_left=role == "r2l")
+
+
+def system_of(direct, device="cpu", **others):
+    device = torch.device(device)
+    direct = [model.to(device, torch.float32) for model in direct]
+    scorers = {
+        role: ModelScorer(model.to(device, torch.float32), role == "channel")
+        for role, model in others.items()
+    }
+    return System(Manifest(), Lineup(direct, scorers), Workers(device), Path())
+
+
+def random_system(vocabulary=None, seed=0, device="cpu"):
+    vocabulary = vocabulary or letters()
+    direct, channel, lm, r2l = (
+        random_model(role, vocabulary, vocabulary, seed + number)
+        for number, role in enumerate(("direct", "channel", "lm", "r2l"))
+    )
+    return system_of([direct], device, channel=channel, lm=lm, r2l=r2l)
