@@ -40,7 +40,9 @@ def ceilings(device: torch.device) -> tuple[float, float]:
     copy = torch.empty_like(matrix)
 
     def seconds(operation) -> float:
-        return best_time(lambda: ([operation() for _ in range(20)], torch.cuda.synchronize()), 3) / 20
+        return (
+            best_time(lambda: ([operation() for _ in range(20)], torch.cuda.synchronize()), 3) / 20
+        )
 
     product = seconds(lambda: torch.mm(matrix, matrix, out=copy))
     return 2 * 8192**3 / product, 2 * matrix.nbytes / seconds(lambda: copy.copy_(matrix))
@@ -54,7 +56,9 @@ def cost(network: Transformer, read: float, predicted: float, context: float) ->
     shape, width = network.shape, network.shape.width
     encoder = shape.encoder_layers * (4 * width + 2 * shape.ffn) * width
     encoder += shape.decoder_layers * 2 * width**2 if shape.encoder_layers else 0
-    decoder = shape.decoder_layers * ((6 if shape.encoder_layers else 4) * width + 2 * shape.ffn) * width
+    decoder = (
+        shape.decoder_layers * ((6 if shape.encoder_layers else 4) * width + 2 * shape.ffn) * width
+    )
     output = sum(weight.numel() for weight in network.tokens.parameters())
     operations = 2 * (read * encoder + predicted * (decoder + output))
     moved = predicted * (4 * shape.decoder_layers * width * context + 4 * network.target_size)
@@ -77,7 +81,9 @@ def sentence_cost(system: nc.System, mode: str, s: float, t: float) -> torch.Ten
 def agreement(folder: Path | None, device: torch.device) -> bool:
     on_cpu, lines = nc.System.load(folder, "cpu"), german()[::29]
     systems = {p: nc.System.load(folder, device, precision=p) for p in ("float32", "float16")}
-    print("| mode | same text as CPU, float32 | float16 | largest log-probability gap, float32 | float16 |")
+    print(
+        "| mode | same text as CPU, float32 | float16 | largest log-probability gap, float32 | float16 |"
+    )
     print("|---|---|---|---|---|")
     agrees = True
     for mode, options in MODES.items():
@@ -88,7 +94,9 @@ def agreement(folder: Path | None, device: torch.device) -> bool:
             pairs = zip(expected, system.translate(sample, **options), strict=True)
             same = [(a, b) for a, b in pairs if a.text == b.text]
             shares.append(f"{len(same)} of {len(sample)}")
-            gaps.append(max(abs(a.log_probs[k] - b.log_probs[k]) for a, b in same for k in a.log_probs))
+            gaps.append(
+                max(abs(a.log_probs[k] - b.log_probs[k]) for a, b in same for k in a.log_probs)
+            )
             agrees &= len(same) >= 0.9 * len(sample)
         agrees &= gaps[0] < 1e-2 and gaps[1] < 0.5
         print(f"| {mode} | {shares[0]} | {shares[1]} | {gaps[0]:.0e} | {gaps[1]:.0e} |", flush=True)
@@ -124,7 +132,9 @@ def main(system: Path | None = None) -> None:
     print(f"{operations / 1e12:.0f} TFLOP/s, {bandwidth / 1e12:.2f} TB/s\n")
     agrees = agreement(system, device)
 
-    print("\n| models | mode | sentences | a second | at the roofline | GiB | one sentence, ms | without graphs |")
+    print(
+        "\n| models | mode | sentences | a second | at the roofline | GiB | one sentence, ms | without graphs |"
+    )
     print("|---|---|---|---|---|---|---|---|")
     peaks = torch.tensor([operations, bandwidth])
     strides = {"direct": 1, "default": 1, "rerank 50": 6, "exact": 6}

@@ -28,7 +28,9 @@ def test_float32_equals_cpu(trained, toy_system, monkeypatch, options, replay):
 @pytest.mark.parametrize("precision", ["float16", "bfloat16"])
 def test_half_precision_scores_are_close(trained, toy_system, precision):
     on_gpu = nc.System.load(trained, "cuda", precision=precision)
-    for a, b in zip(on_gpu.score(*toy.pairs(20, 8)), toy_system.score(*toy.pairs(20, 8)), strict=True):
+    for a, b in zip(
+        on_gpu.score(*toy.pairs(20, 8)), toy_system.score(*toy.pairs(20, 8)), strict=True
+    ):
         assert a == pytest.approx(b, abs=0.3)
 
 
@@ -54,7 +56,16 @@ def test_the_host_waits_for_the_latest_step_at_most_once(monkeypatch, options, p
 
 
 def test_training_learns_and_resumes(cli, data, tmp_path):
-    flags = ["--recipe", data / "recipe.toml", "--data", data, "--out", tmp_path, "--device", "cuda"]
+    flags = [
+        "--recipe",
+        data / "recipe.toml",
+        "--data",
+        data,
+        "--out",
+        tmp_path,
+        "--device",
+        "cuda",
+    ]
     cli("train", "direct", *flags, "--steps", 50)
     assert "resuming after step 50" in cli("train", "direct", *flags, "--steps", 400).err
     cli("train", "lm", *flags, "--steps", 50)

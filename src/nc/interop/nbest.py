@@ -90,6 +90,8 @@ def _parse(kind: Format, lines: list[str], sentences: int, path: Path) -> list[_
         try:
             if kind == "moses":
                 entries += [_moses(line)] if line.strip() else []
+                if entries and "score" in entries[0].features.keys() - entries[-1].features.keys():
+                    raise _Malformed("it lacks the scores that the first line has")
             elif kind == "fairseq":
                 _add_fairseq(line, lines[index - 1] if index else "", entries)
             elif kind == "jsonl":
@@ -119,8 +121,8 @@ def _number(text: object) -> float:
 
 
 def _feature_name(name: str) -> str:
-    """A file's `lm` is not our model's."""
-    return f"file_{name}" if name in _OUR_MODELS else name
+    """A file's `lm` is not our model's, and its `direct` is the engine's own log-probability."""
+    return "log_prob" if name == "direct" else f"file_{name}" if name in _OUR_MODELS else name
 
 
 def _moses(line: str) -> _Entry:
@@ -180,7 +182,7 @@ def _jsonl(index: int, line: str) -> list[_Entry]:
         found = []
         for one in record.get("nbest") or [record]:
             features = {
-                "log_prob" if name == "direct" else _feature_name(name): _number(value)
+                _feature_name(name): _number(value)
                 for name, value in one.get("log_probs", {}).items()
             }
             features |= {"score": _number(one["score"])} if "score" in one else {}

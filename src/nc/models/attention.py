@@ -34,7 +34,8 @@ class SelfAttention(nn.Module):
         """With no `mask`, each position sees those before it."""
         qkv = _split_heads(self.qkv(x), 3, self.heads)
         if cache is None:
-            return self.out(_attend(qkv[0], *aligned(qkv[1:], mask)))
+            queries, keys_values = qkv.split([1, 2])
+            return self.out(_attend(queries.squeeze(0), *aligned(keys_values, mask)))
         return self.out(_attend(qkv[0], cache.extend(layer, qkv[1:]), mask))
 
 

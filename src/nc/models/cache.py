@@ -77,9 +77,7 @@ class TreeCache:
         else:
             self._stored = stored.new_zeros(layers, 2, len(sentences), heads, size, head_width)
         self._mask = mask.new_full((*mask.shape[:2], size), -torch.inf)
-        self._mask[..., : self._used] = mask.gather(
-            2, slots[:, None].expand(-1, mask.shape[1], -1)
-        )
+        self._mask[..., : self._used] = mask.gather(2, slots[:, None].expand(-1, mask.shape[1], -1))
         self._slots = self._beams + self._used
 
 

@@ -1,5 +1,7 @@
 """The Transformer. With an encoder it is a translation model, and without one a language model."""
 
+from collections.abc import Iterator
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -11,9 +13,6 @@ from nc.models.config import Architecture
 from nc.models.softmax import FullSoftmax, embedding_table
 from nc.models.stack import Stack
 from nc.text.batches import Padded
-
-# Logits are made this many at a time: a CPU's cache holds them, and a GPU is kept busy.
-_LOGIT_TILE = {"cpu": 1 << 20, "cuda": 1 << 27}
 
 
 class Transformer(nn.Module):
@@ -43,7 +42,9 @@ class Transformer(nn.Module):
         encoded = self.encoder(F.embedding(source.ids, self.source_table), mask=mask)
         attentions = (block.get_submodule("cross_attention") for block in self.decoder.blocks)
         layers = [attention.remember(encoded) for attention in attentions]  # type: ignore[operator]
-        return Memory(layers, F.pad(mask, (0, layers[0].shape[3] - mask.shape[3]), value=-torch.inf))
+        return Memory(
+            layers, F.pad(mask, (0, layers[0].shape[3] - mask.shape[3]), value=-torch.inf)
+        )
 
     def forward(self, source: Padded | None, target: Tensor) -> Tensor:
         """The states [B, T, D] that predict each token of `target` [B, T]."""
@@ -57,9 +58,17 @@ class Transformer(nn.Module):
 
     def pick(self, hidden: Tensor, tokens: Tensor) -> Tensor:
         """The log-probabilities of `tokens` [R, n] after `hidden` [R, D], in bounded memory."""
-        rows = max(256, 1 << (_LOGIT_TILE[hidden.device.type] // self.target_size).bit_length())
-        tiles = zip(hidden.split(rows), tokens.split(rows), strict=True)
-        return torch.cat([self.tokens.pick(*tile) for tile in tiles])
+        return torch.cat([self.tokens.pick(*tile) for tile in self._tiles(hidden, tokens)])
+
+    def loss(self, hidden: Tensor, tokens: Tensor, smoothing: float) -> Tensor:
+        """The summed cross-entropy of `tokens` [R] after `hidden` [R, D]."""
+        losses = [self.tokens.loss(*tile, smoothing) for tile in self._tiles(hidden, tokens)]
+        return torch.stack(losses).sum()
+
+    def _tiles(self, hidden: Tensor, tokens: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
+        logits = 1 << (20 if hidden.is_cpu else 27)  # to fit a CPU's cache, or keep a GPU busy
+        rows = max(256, 1 << (logits // self.target_size).bit_length())
+        return zip(hidden.split(rows), tokens.split(rows), strict=True)
 
     def new_cache(self, sentences: int, beams: int) -> TreeCache:
         shape, like = self.shape, self.decoder.sinusoids

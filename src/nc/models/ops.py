@@ -17,36 +17,41 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     rows = math.prod(x.shape[:-1])
     if not (_ONEDNN and x.is_cpu and x.dtype == torch.float32 and rows >= 48):
         return F.linear(x, weight, bias)
-    # oneDNN compiles a kernel for each shape, so only a few row counts ever reach it.
-    step = max(16, 1 << (rows.bit_length() - 3))
-    flat = x.reshape(rows, -1)
-    if spare := -rows % step:
-        flat = torch.cat([flat, flat[:spare]])
     product = _OneDnnLinear.apply if torch.is_grad_enabled() else _onednn_linear
-    return product(flat, weight, bias)[:rows].view(*x.shape[:-1], -1)
+    return product(x.reshape(rows, -1), weight, bias).view(*x.shape[:-1], -1)
+
+
+def _rounded_up(x: Tensor) -> Tensor:
+    """With zero rows added. oneDNN compiles a kernel for each shape, so it must see only a few."""
+    spare = -len(x) % max(16, 1 << max(0, len(x).bit_length() - 4))
+    return torch.cat([x, x.new_zeros(spare, x.shape[1])]) if spare else x.contiguous()
 
 
 def _onednn_linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    return torch.ops.mkldnn._linear_pointwise(x, weight, bias, "none", [], "")
+    return _onednn_product(_rounded_up(x), weight, bias)[: len(x)]
+
+
+def _onednn_product(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    return torch.ops.mkldnn._linear_pointwise.default(x, weight, bias, "none", [], "")
 
 
 class _OneDnnLinear(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-        ctx.save_for_backward(x, weight)
-        return _onednn_linear(x, weight, bias)
+        rounded = _rounded_up(x)
+        ctx.save_for_backward(rounded, weight)
+        return _onednn_product(rounded, weight, bias)[: len(x)]
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor, Tensor | None]:
-        x, weight = ctx.saved_tensors
-        grad = grad.contiguous()
+        (x, weight), rows, grad = ctx.saved_tensors, len(grad), _rounded_up(grad)
         # Only the first operand has to be contiguous, so transpose the narrower one.
         if x.shape[1] < grad.shape[1]:
-            weight_grad = _onednn_linear(x.T.contiguous(), grad.T).T
+            weight_grad = _onednn_product(x.T.contiguous(), grad.T).T
         else:
-            weight_grad = _onednn_linear(grad.T.contiguous(), x.T)
+            weight_grad = _onednn_product(grad.T.contiguous(), x.T)
         bias_grad = grad.sum(0) if ctx.needs_input_grad[2] else None
-        return _onednn_linear(grad, weight.T), weight_grad, bias_grad
+        return _onednn_product(grad, weight.T)[:rows], weight_grad, bias_grad
 
 
 class Linear(nn.Linear):

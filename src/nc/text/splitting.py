@@ -56,5 +56,5 @@ def _best_cut(text: str) -> int:
     for pattern in _BREAKS:
         cuts = [m.end() for m in pattern.finditer(text) if margin < m.end() < len(text) - margin]
         if cuts:
-            return min(cuts, key=lambda cut: abs(cut - middle))
+            return min(cuts, key=lambda cut: abs(2 * cut - 1 - len(text)))
     return middle

@@ -40,9 +40,7 @@ class _Loss(nn.Module):
         with torch.autocast("cuda", torch.bfloat16) if batch.target.is_cuda else nullcontext():
             states = self.network(batch.source, batch.target).flatten(0, 1)
             tokens = batch.target.flatten()[batch.real]
-            return self.network.tokens.loss(
-                states.index_select(0, batch.real), tokens, self.smoothing
-            )
+            return self.network.loss(states.index_select(0, batch.real), tokens, self.smoothing)
 
 
 class Trainer:

@@ -1,0 +1,90 @@
+import json
+import os
+import shutil
+
+import pytest
+import torch
+import toy
+
+import nc
+from nc.interop.fairseq import read_dictionary
+
+FIXTURES = toy.ROOT / "tests/fixtures/fairseq"
+
+
+def flags(year, out, folder=None, **changes):
+    folder = folder or FIXTURES / year
+    given = {"direct": "direct.pt", "channel": "channel.pt", "dicts": "."}
+    if year == "2019":
+        given |= {"source-codes": "codes.de", "target-codes": "codes.en"}
+        given |= {"lm": "lm/lm.pt", "lm-codes": "lm/codes"}
+    else:
+        given |= {"source-spm": "spm.de.model", "target-spm": "spm.en.model", "lm": "lm.pt"}
+    paths = [
+        part for name, file in (given | changes).items() for part in (f"--{name}", folder / file)
+    ]
+    paths += ["--moses", "escape+dashes"] if year == "2019" else []
+    return ["convert", "fairseq", *paths, "--out", out, "--lexicon-sentences", 40]
+
+
+@pytest.mark.parametrize("year", ["2019", "2022"])
+def test_converted_models_score_as_in_fairseq_and_translate(cli, tmp_path, year):
+    assert "nc.decode --system" in cli(*flags(year, tmp_path / "out")).out
+    system = nc.System.load(tmp_path / "out", "cpu")
+    rows = list(map(json.loads, (FIXTURES / year / "scores.jsonl").read_text("utf-8").splitlines()))
+    sources, targets = ([row.pop(side) for row in rows] for side in ("source", "target"))
+    for ours, theirs in zip(system.score(sources, targets), rows, strict=True):
+        assert ours == pytest.approx(theirs, abs=1e-3)
+    vocabulary = system.lineup.direct[0].target
+    assert list(map(vocabulary.decode, vocabulary.encode(targets))) == targets
+    assert system.lineup.direct[0].lexicon
+    for exact in (False, True):
+        [best] = system.translate(sources[:1], exact=exact, beam=2, k2=3)
+        assert best.text
+        assert best.log_probs.keys() == {"direct", "channel", "lm"}
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"channel": "direct.pt"}, "--channel reads de"),
+        ({"lm-dict": "../2019/dict.de.txt"}, "where its dictionary has"),
+        ({"lm": "direct.pt"}, "is a translation model, not a language model"),
+        ({"direct": "dict.txt"}, "damaged or no checkpoint"),
+        ({"direct": "missing.pt"}, "there is no checkpoint"),
+        ({"source-spm": "dict.txt"}, "not a sentencepiece model"),
+        ({"lm-dict": "scores.jsonl"}, "line 1: expected a token and its count"),
+    ],
+)
+def test_mixed_up_files_are_refused(cli, tmp_path, changes, message):
+    assert message in cli.refuses(*flags("2022", tmp_path / "out", **changes))
+    assert not list(tmp_path.iterdir())
+
+
+def test_dictionaries_and_codes_saved_on_windows_are_the_same(cli, tmp_path):
+    folder = shutil.copytree(FIXTURES / "2019", tmp_path / "windows")
+    for file in [*folder.glob("dict.*"), *folder.glob("codes.*")]:
+        file.write_text(file.read_text("utf-8") + "\n", "utf-8-sig", newline="\r\n")
+    cli(*flags("2019", tmp_path / "a"))
+    cli(*flags("2019", tmp_path / "b", folder))
+    assert len({(tmp_path / out / "direct.safetensors").read_bytes() for out in "ab"}) == 1
+
+
+@pytest.mark.parametrize(
+    ("pieces", "style"), [(["a 1"], "plain"), (["@-@ 9", "&apos;s 8"], "escape+dashes")]
+)
+def test_a_dictionary_shows_how_moses_was_run(tmp_path, pieces, style):
+    dictionary = toy.write_lines(tmp_path / "dict.txt", pieces)
+    vocabulary = read_dictionary(dictionary, "en", None, FIXTURES / "2019/codes.en")
+    assert vocabulary.segmenter.settings["style"] == style
+
+
+def test_a_checkpoint_that_would_run_code_is_refused(cli, tmp_path):
+    class MakesFolder:
+        def __reduce__(self):
+            return os.mkdir, (str(tmp_path / "ran"),)
+
+    torch.save({"model": {}, "args": MakesFolder()}, tmp_path / "stranger.pt")
+    message = cli.refuses(*flags("2022", tmp_path / "out", direct=tmp_path / "stranger.pt"))
+    assert "is refused: loading it would run" in message
+    assert not (tmp_path / "ran").exists()
