@@ -18,7 +18,8 @@ from nc.models.model import Model
 def decode(cli, trained, tmp_path):
     def run(lines, *flags, system=trained, through=cli):
         source = toy.write_lines(tmp_path / "input", lines)
-        return through("decode", "--system", system, "-i", source, "--device", "cpu", *flags)
+        device = [] if "--device" in flags else ["--device", "cpu"]
+        return through("decode", "--system", system, "-i", source, *device, *flags)
 
     return run
 
@@ -153,7 +154,7 @@ def test_terminal_escapes_and_line_ends_never_reach_the_output(decode, flags):
         (["--k2", 10**9], "less than or equal to 200"),
         (["--nbest", 10**9], "less than or equal to 1000"),
         (["--lm-weight", "nan"], "lm_weight"),
-        (["--mode", "fast"], "--mode"),
+        (["--mode", "fast"], "mode: Input should be 'online'"),
         (["--bean", 3], "--beam"),
         (["--exact", "--mode", "rerank"], "exact is a kind of online search"),
         (["--models", "DIR+XY"], "unknown models"),

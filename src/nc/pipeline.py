@@ -60,7 +60,7 @@ def train(
         recipe = _with_languages_of(start, role, recipe)
     corpus = Corpus(corpus_folder) if corpus_folder else prepare_for(recipe, system, vocabularies)
     settings = recipe.settings(
-        name, corpus.summary, device, overrides, start and start.network.shape
+        name, corpus.summary, device, overrides, start.network.shape if start else None
     )
     with ranks.connected(device):
         if init_from and (init_from / FILE).exists() and ranks.rank() == 0:

@@ -45,7 +45,7 @@ def read_toml(path: Path) -> dict[str, Any]:
         return tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except UnicodeError:
         raise Error(f"{path} is not UTF-8 text, as TOML must be") from None
-    except tomllib.TOMLDecodeError as error:
+    except (ValueError, RecursionError) as error:
         raise Error(f"{path} is not valid TOML: {error}") from None
 
 

@@ -81,7 +81,9 @@ class System:
     def translate(self, lines: Iterable[str], **options: Any) -> list[Translation]:
         """One translation for each line, in order. Keywords are named as `decode`'s flags are."""
         search, lines = SearchOptions.parse(options), _cleaned(lines)
-        configuration = self.lineup.configuration(search.models, search.way, search.per_word)
+        configuration = self.lineup.configuration(
+            search.models, search.way, not search.unnormalised
+        )
         objective = self.objective(configuration, search.way, search)
         scorers = self.lineup.scorers(configuration)
         others = {name: scorers[name] for name in objective.weights if name != "direct"}
@@ -124,7 +126,7 @@ class System:
         """The best of each source's candidates. Its `nbest` has all of them, best first."""
         weighting = WeightOptions.parse(options)
         configuration = self.lineup.configuration(
-            weighting.models, "candidates", weighting.per_word
+            weighting.models, "candidates", not weighting.unnormalised
         )
         offers = list(candidates)
         if not (self.lineup.direct or self.tuned_weights(configuration, "candidates")):
@@ -235,7 +237,9 @@ class System:
         terms |= {role: getattr(weights, role) for role in roles}
         if not any(terms.values()):
             raise Error("there is nothing to score with: give a model or a feature a weight")
-        return Objective({n: w for n, w in terms.items() if w}, weights.lenpen, options.per_word)
+        return Objective(
+            {n: w for n, w in terms.items() if w}, weights.lenpen, configuration.per_word
+        )
 
     @property
     def _scoring_tokens(self) -> int:

@@ -36,6 +36,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         version=lambda: metadata.version("noisy-channel"),
         default_parameter=cyclopts.Parameter(negative=(), allow_leading_hyphen=False),
         result_action="return_value",
+        suppress_keyboard_interrupt=False,
     )
     for place, (verb, summary) in enumerate(_VERBS.items()):
         app.command(f"nc.cli.{verb}:{verb}", name=verb, help=summary, sort_key=place)

@@ -103,10 +103,10 @@ def fairseq(
         ]
 
     forward = [checkpoint.convert(*vocabularies(dicts)) for checkpoint in checkpoints]
-    backward = channel and fairseq_models.Checkpoint(channel).convert(
-        *vocabularies(channel_dicts or dicts)[::-1]
-    )
-    prior = None
+    backward = prior = None
+    if channel:
+        sides = vocabularies(channel_dicts or dicts)
+        backward = fairseq_models.Checkpoint(channel).convert(*sides[::-1])
     if lm:
         usual = [lm.parent / "dict.txt", dicts / "dict.txt"]
         dictionary = lm_dict or next((p for p in usual if p.exists()), dicts / f"dict.{target}.txt")

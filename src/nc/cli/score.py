@@ -42,8 +42,8 @@ def score(
 
     def render(numbered: Sequence[tuple[int, list[str | None]]]) -> list[dict[str, Any]]:
         rows = [row for _, row in numbered]
-        sides = ([row[side] or "" for row in rows] for side in (0, -1))
-        scored = system.score_tokens(*sides, models=None if source else "LM")
+        sources, targets = ([row[side] or "" for row in rows] for side in (0, -1))
+        scored = system.score_tokens(sources, targets, None if source else "LM")
         return [
             dict.fromkeys(one) if None in row else one
             for row, one in zip(rows, scored, strict=True)

@@ -1,7 +1,7 @@
 """BLEU and chrF by sacrebleu, as statistics for each sentence that add up to a corpus's score."""
 
 from collections.abc import Mapping, Sequence
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from sacrebleu.metrics import BLEU, CHRF
@@ -23,10 +23,11 @@ class Metric:
         self.label = {"bleu": "BLEU", "chrf": "chrF"}[name]
         self.size = len(references[0])
         streams = [[clean(line) for line in lines] for lines in references]
+        self._metric: Any
         if name == "chrf":
             self._metric = CHRF(references=streams)
         else:
-            # Japanese and Korean would need extra packages; "zh-CN" would not pick the Chinese rules.
+            # sacrebleu's own choice misses "zh-CN", and needs another package for Japanese.
             tokenise = {"zh": "zh", "ja": "char"}.get(language[:2].lower(), "13a")
             self._metric = BLEU(tokenize=tokenise, references=streams, force=True)
         self._known: dict[tuple[int, str], list[int]] = {}
@@ -59,8 +60,8 @@ class Metric:
         ):
             return 1.0
         systems = [("baseline", baseline), ("system", texts)]
-        metrics: Mapping = {self.label: self._metric}
-        _, results = PairedTest(systems, metrics, references=None, test_type="bs")()
+        test = PairedTest(systems, {self.label: self._metric}, references=None, test_type="bs")
+        results: dict[str, list[Any]] = test()[1]
         return float(list(results.values())[-1][-1].p_value)
 
     def oracle(self, candidates: Sequence[Sequence[str]]) -> list[str]:

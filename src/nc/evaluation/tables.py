@@ -105,10 +105,9 @@ class Evaluator:
         nbest: int | None = None,
         candidates: Sequence[Sequence[Candidate]] | None = None,
     ) -> Row:
+        tuned = self._system.tuned_weights(configuration, way)
         if self._tuner:
             tuned = self._tuner.tune(configuration, way, nbest or 50).weights
-        else:
-            tuned = self._system.tuned_weights(configuration, way)
         weights = tuned or untuned_weights(configuration)
         options = keywords(configuration, way, weights)
         started = time.perf_counter()

@@ -4,6 +4,7 @@ import argparse
 import collections
 import pickle
 import re
+import warnings
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -240,7 +241,7 @@ def _unpickle(path: Path) -> object:
     allowed: list[Callable | tuple[Callable, str]] = [argparse.Namespace, collections.OrderedDict]
     allowed += [(_Record, name) for name in _RECORDS]
     try:
-        with torch.serialization.safe_globals(allowed):
+        with torch.serialization.safe_globals(allowed), warnings.catch_warnings(action="ignore"):
             return torch.load(path, map_location="cpu", weights_only=True)
     except Exception as error:  # a broken pickle can raise anything
         found = isinstance(error, pickle.UnpicklingError) and re.search(r"GLOBAL (\S+)", str(error))

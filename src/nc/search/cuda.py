@@ -36,7 +36,7 @@ class _Recorder:
         # Not `torch.cuda.graph`, which collects garbage and empties the allocator every time.
         with torch.cuda.stream(self._stream):
             step()
-            graph.capture_begin(self._latest and self._latest.pool(), "thread_local")
+            graph.capture_begin(self._latest.pool() if self._latest else None, "thread_local")
             try:
                 step()
             finally:

@@ -39,7 +39,7 @@ class Configuration:
     @property
     def options(self) -> dict[str, Any]:
         """The keywords that select it."""
-        return {"models": "+".join(sorted(self.parts)) or None, "per_word": self.per_word}
+        return {"models": "+".join(sorted(self.parts)) or None, "unnormalised": not self.per_word}
 
     @property
     def roles(self) -> list[str]:
@@ -50,8 +50,8 @@ class Configuration:
 class WeightOptions(Schema):
     models: str | None = None
     """The models to use, such as CH+DIR+LM or ENS+RL. By default, all that the mode can."""
-    per_word: bool = True
-    """Divide log-probabilities by length. Turning it off is the paper's ablation."""
+    unnormalised: bool = False
+    """Don't divide log-probabilities by the lengths s and t: the paper's ablation."""
     lambda_: float | None = Field(None, alias="lambda", ge=0)
     """The channel weight and the LM weight at once."""
     channel_weight: float | None = Field(None, ge=0)

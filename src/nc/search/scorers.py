@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import torch
@@ -157,6 +158,6 @@ def _ids_of(segments: Sequence[Segment], vocabulary: Vocabulary) -> list[Ids]:
     ]
 
 
-def _mirrored(sequence: Sequence) -> Sequence:
+def _mirrored(sequence: Any) -> Any:
     """Backwards, but with EOS still last."""
     return sequence[-2::-1] + sequence[-1:]

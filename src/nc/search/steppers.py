@@ -32,7 +32,7 @@ class _Stepper:
         self._latest.copy_(tokens)
 
     def select(self, sentences: Tensor) -> None:
-        self._memory = self._memory and self._memory.select(sentences)
+        self._memory = self._memory.select(sentences) if self._memory else None
         self._cache.select(sentences)
         self._latest = self._latest[sentences]
 

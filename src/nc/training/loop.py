@@ -106,7 +106,7 @@ class Trainer:
                 if validates or progress.step % _REPORT_EVERY == 0:
                     self._check_gradients()
                     rate = settings.learning_rate_at(progress.step)
-                    monitor.trained(progress.step, *ranks.total(float(loss)), rate)
+                    monitor.trained(progress.step, ranks.total(float(loss))[0], rate)
                 if validates:
                     monitor.validated(progress.step, self._validate())
 

@@ -35,8 +35,10 @@ class TrainingState:
         self.progress = Progress()
         matrices = [weight for weight in network.parameters() if weight.dim() > 1]
         vectors = [weight for weight in network.parameters() if weight.dim() <= 1]
+        # A key's bias has no true gradient, and the usual eps would blow its rounding noise up.
+        undecayed: dict[str, Any] = {"params": vectors, "weight_decay": 0.0, "eps": 1e-6}
         self.optimiser = torch.optim.AdamW(
-            [{"params": matrices}, {"params": vectors, "weight_decay": 0.0}],
+            [{"params": matrices}, undecayed],
             betas=(0.9, 0.98),
             weight_decay=settings.weight_decay,
             fused=True,
@@ -44,7 +46,7 @@ class TrainingState:
         self._identity = _identity(settings, origin)
 
     def save(self, path: Path) -> None:
-        tensors = {}
+        tensors: dict[str, torch.Tensor] = {}
         for name in ("network", "average", "best"):
             tensors |= tensor_file.in_section(getattr(self, name).state_dict(), name)
         for number, moments in self.optimiser.state_dict()["state"].items():
