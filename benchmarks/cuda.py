@@ -8,7 +8,7 @@ from unittest import mock
 
 import cyclopts
 import torch
-from synthetic import MODES, best_time, fixed_lengths, random_sentences, random_system
+from synthetic import MODES, best_time, fixed_lengths, german, random_sentences, random_system
 
 import nc
 from nc.devices import choose_device
@@ -16,22 +16,6 @@ from nc.models.network import Transformer
 from nc.search.searcher import SPARES
 
 BIG_TOKENS = 25
-SUBJECTS = ["Tom", "Meine Schwester", "Der alte Mann", "Niemand", "Ein Kind", "Unsere Lehrerin"]
-VERBS = ["sucht", "kauft", "fotografiert", "vergisst", "braucht", "findet", "malt", "verkauft"]
-OBJECTS = ["einen roten Hut", "das Auto", "ein neues Fahrrad", "den Schlüssel", "zwei Bücher"]
-PLACES = ["", " im Park", " vor dem Bahnhof", " jeden Morgen", " am Wochenende", " in der Stadt"]
-ENDINGS = [".", ", weil es regnet.", ", aber das ist mir egal.", ", sagt Maria."]
-
-
-def german() -> list[str]:
-    return [
-        f"{subject} {verb} {thing}{place}{ending}"
-        for subject in SUBJECTS
-        for verb in VERBS
-        for thing in OBJECTS
-        for place in PLACES
-        for ending in ENDINGS
-    ]
 
 
 def ceilings(device: torch.device) -> tuple[float, float]:

@@ -1,4 +1,4 @@
-"""Systems with random weights, for timing sizes that nobody has trained here."""
+"""What benchmarks share: made-up text, and systems of any size with random weights."""
 
 import random
 import time
@@ -27,6 +27,23 @@ MODES = {
     "rerank 50": WEIGHTS | {"mode": "rerank"},
     "exact": WEIGHTS | {"exact": True},
 }
+SUBJECTS = ["Tom", "Meine Schwester", "Der alte Mann", "Niemand", "Ein Kind", "Unsere Lehrerin"]
+VERBS = ["sucht", "kauft", "fotografiert", "vergisst", "braucht", "findet", "malt", "verkauft"]
+OBJECTS = ["einen roten Hut", "das Auto", "ein neues Fahrrad", "den Schlüssel", "zwei Bücher"]
+PLACES = ["", " im Park", " vor dem Bahnhof", " jeden Morgen", " am Wochenende", " in der Stadt"]
+ENDINGS = [".", ", weil es regnet.", ", aber das ist mir egal.", ", sagt Maria."]
+
+
+def german() -> list[str]:
+    """5,760 everyday sentences, so that a benchmark needs no data."""
+    return [
+        f"{subject} {verb} {thing}{place}{ending}"
+        for subject in SUBJECTS
+        for verb in VERBS
+        for thing in OBJECTS
+        for place in PLACES
+        for ending in ENDINGS
+    ]
 
 
 class Words:

@@ -145,7 +145,7 @@ class Scripted:
 
 def test_the_channel_changes_which_prefix_survives():
     none = torch.tensor([], dtype=torch.long)
-    rules = Rules(Objective({"direct": 1, "channel": 1}), 1, 2, none, none)
+    rules = Rules(Objective({"direct": 1, "channel": 1}), 1, 2, 1, none, none)
     source = pad([[7, EOS]])
     lexicon = Lexicon(torch.tensor([[0], [0], [5], [7]]), torch.ones(4, 1))
 
@@ -263,7 +263,7 @@ def test_steps_stay_on_the_device_and_never_read_from_it():
             "channel": LexiconScorer(lexicon, source, len(letters), 5),
             "lm": LanguageModelScorer(lm, 3, 5),
         }
-        rules = Rules(Objective({"direct": 1, "channel": 0.3, "lm": 0.5}), 5, 10, some, some, 2)
+        rules = Rules(Objective({"direct": 1, "channel": 0.3, "lm": 0.5}), 5, 10, 8, some, some)
         search = BeamSearch(Scorers(DirectProposer([direct], source, 5), cheap), rules, source.mask)
         for _ in range(2):
             search._reserve(1)

@@ -20,11 +20,11 @@ NEVER = -torch.inf
 @dataclass(frozen=True)
 class Rules:
     objective: Objective
-    beams: int  # k1. A sentence stops once this many hypotheses have ended among the k1 best.
+    beams: int  # k1
     fan_out: int  # k2
+    finished: int  # a sentence stops once this many hypotheses have ended among the k1 best
     never_emitted: Tensor
     blank: Tensor  # tokens that spell nothing
-    spares: int = 0  # further hypotheses to keep, which may have ended just outside the k1 best
 
 
 @dataclass(frozen=True)
@@ -88,7 +88,7 @@ class BeamSearch:
             ended=self._position.new_zeros(sentences),
             done=source_mask.new_zeros(sentences),
         )
-        kept = beams + rules.spares
+        kept = rules.finished
         self._finished = Finished(
             log_probs.new_full((sentences, kept), NEVER),
             self._position.new_full((sentences, kept, self._max_steps), EOS),
@@ -139,13 +139,15 @@ class BeamSearch:
             parents, tokens, log_probs = (_take(one, best) for one in (parents, tokens, log_probs))
         ends = tokens == EOS
         if not ends.is_cpu or ends.any():
-            ended = scores.where(ends, NEVER)
-            self._keep_ended(ended, _take(live.tokens, parents), log_probs, length)
+            ended = scores.where(ends, NEVER)[:, :beams]
+            self._keep_ended(
+                ended, _take(live.tokens, parents[:, :beams]), log_probs[:, :beams], length
+            )
 
         scores, best = scores.masked_fill(ends, NEVER).topk(beams)
         self._advance(_take(parents, best), _take(tokens, best), _take(log_probs, best))
         live.log_probs[..., 0].masked_fill_(scores == NEVER, NEVER)
-        live.done.logical_or_((live.ended >= beams) | ~(scores[:, 0] > NEVER))
+        live.done.logical_or_((live.ended >= self._rules.finished) | ~(scores[:, 0] > NEVER))
 
     def _candidates(self) -> tuple[Tensor, Tensor, dict[str, Tensor]]:
         """Parent beams, tokens, and the totals of the direct model and the cheap scorers."""
@@ -212,12 +214,10 @@ class BeamSearch:
         """Merge this step's ended candidates, which come best first, into the finished ones."""
         live, rules = self._live, self._rules
         scores = scores.masked_fill_(live.done[:, None], NEVER) / length**rules.objective.lenpen
-        live.ended.add_((scores[:, : rules.beams] > NEVER).sum(1))
-        if not rules.spares:
-            scores[:, rules.beams :] = NEVER
+        live.ended.add_((scores > NEVER).sum(1))
         pairs = zip(self._finished, (scores, tokens, log_probs), strict=True)
         merged = [torch.cat(pair, dim=1) for pair in pairs]
-        best = merged[0].topk(rules.beams + rules.spares).indices
+        best = merged[0].topk(rules.finished).indices
         for kept, candidates in zip(self._finished, merged, strict=True):
             kept.copy_(_take(candidates, best))
 

@@ -22,7 +22,7 @@ _CUDA_BEAM_TOKENS = 1_000_000
 _OVERHEAD_TOKENS = 10  # what a sentence costs whatever its length, in logits above all
 # Below this many multiplications a step, a GPU waits for launches, and a replayed graph is faster.
 _REPLAY_BELOW = 2e10
-SPARES = 3
+SPARES = 3  # hypotheses that a steered search finishes beyond k1, since the judges may prefer one
 
 
 class Searcher:
@@ -51,9 +51,9 @@ class Searcher:
             objective,
             options.width,
             options.k2,
+            options.width + (SPARES if options.way == "online" and self._judges else 0),
             torch.tensor(self._vocabulary.never_emitted, dtype=torch.long, device=self._device),
             torch.tensor(self._vocabulary.blank, dtype=torch.long, device=self._device),
-            spares=SPARES if options.way == "online" and self._judges else 0,
         )
 
     def search(self, sources: Sequence[Segment], workers: Workers) -> list[list[Hypothesis]]:
@@ -115,7 +115,10 @@ class Searcher:
         lengths = (tokens != EOS).sum(1) + 1
         columns = found.nonzero()[:, 0], tokens[:, : lengths.max()], lengths, log_probs[found]
         lists: list[list[Hypothesis]] = [[] for _ in sources]
+        only_best = not (self._judges or self._options.nbest)  # then the order is already final
         for row, ids, length, totals in zip(*(c.tolist() for c in columns), strict=True):
+            if only_best and lists[row] and lists[row][-1].pair.target.text:
+                continue
             target = Segment(self._vocabulary.decode(ids), ids[:length], self._vocabulary)
             named = dict(zip(names, totals, strict=True))
             lists[row].append(

@@ -11,7 +11,9 @@ from nc.models.network import Transformer
 from nc.text.batches import Padded
 from nc.text.vocabulary import EOS
 
-_UNEXPLAINED = 1e-3  # what the lexicon gives a source token that nothing in the prefix translates
+# Added to each source token's sum. It caps the cost of a token that the prefix has yet to translate,
+# and of one that the sparse table doesn't know. Chosen on Multi30k's validation set.
+_UNEXPLAINED = 0.02
 
 
 class _Stepper:

@@ -1,0 +1,13 @@
+"""Translate a few sentences with the bundled system: plain beam search, then the noisy channel."""
+
+import nc
+
+SENTENCES = [
+    "Wo ist der Bahnhof?",
+]
+
+system = nc.System.load()
+plain = system.translate(SENTENCES, mode="direct")
+noisy = system.translate(SENTENCES)
+for sentence, first, second in zip(SENTENCES, plain, noisy, strict=True):
+    print(f"{sentence}\n  plain beam:     {first.text}\n  noisy channel:  {second.text}\n")
