@@ -65,9 +65,7 @@ def sentence_cost(system: nc.System, mode: str, s: float, t: float) -> torch.Ten
 def agreement(folder: Path | None, device: torch.device) -> bool:
     on_cpu, lines = nc.System.load(folder, "cpu"), german()[::29]
     systems = {p: nc.System.load(folder, device, precision=p) for p in ("float32", "float16")}
-    print(
-        "| mode | same text as CPU, float32 | float16 | largest log-probability gap, float32 | float16 |"
-    )
+    print("| mode | same text, float32 | float16 | largest log-prob gap, float32 | float16 |")
     print("|---|---|---|---|---|")
     agrees = True
     for mode, options in MODES.items():
@@ -116,9 +114,7 @@ def main(system: Path | None = None) -> None:
     print(f"{operations / 1e12:.0f} TFLOP/s, {bandwidth / 1e12:.2f} TB/s\n")
     agrees = agreement(system, device)
 
-    print(
-        "\n| models | mode | sentences | a second | at the roofline | GiB | one sentence, ms | without graphs |"
-    )
+    print("\n| models | mode | sentences | a second | roofline | GiB | one, ms | one, no graph |")
     print("|---|---|---|---|---|---|---|---|")
     peaks = torch.tensor([operations, bandwidth])
     strides = {"direct": 1, "default": 1, "rerank 50": 6, "exact": 6}

@@ -1,4 +1,4 @@
-"""How well `decode --explain` finds dropped content: delete a word from each reference, and look."""
+"""How well `decode --explain` finds dropped content: delete a word from each reference."""
 
 import random
 import re

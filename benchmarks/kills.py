@@ -88,9 +88,7 @@ def main(kills: int = 50) -> None:
                     broken.mkdir()
             run([*arguments, broken / name])
             assert contents(broken / name) == contents(whole / name)
-            print(
-                f"{arguments[0]}: {landed} kills; {compared + 1} finished runs, identical to the unbroken one"
-            )
+            print(f"{arguments[0]}: {landed} kills; {compared + 1} finished runs, all identical")
 
 
 if __name__ == "__main__":

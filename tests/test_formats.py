@@ -1,4 +1,4 @@
-"""What a released version stored must open, whole, in every later one. Never rewrite these files."""
+"""What a released version stored must open in every later one. Never rewrite these files."""
 
 import json
 import shutil

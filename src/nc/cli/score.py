@@ -3,7 +3,9 @@ import logging
 import math
 from collections import Counter
 from collections.abc import Sequence
-from typing import Any
+from typing import Annotated, Any
+
+from cyclopts import Parameter
 
 from nc import ranks
 from nc.cli.flags import Encoding, Input, Output, SystemFlags
@@ -22,6 +24,7 @@ def score(
     target: Input,
     output: Output = STANDARD_STREAM,
     tokens: bool = False,
+    names: Annotated[str | None, Parameter(name="--models")] = None,
     encoding: Encoding = "utf-8",
     models: SystemFlags = SystemFlags(),
 ) -> None:
@@ -35,6 +38,8 @@ def score(
         Their translations.
     tokens
         Also give each token's log-probability.
+    names
+        The models to score with, such as CH+DIR. By default, all.
     """
     system = models.load(needs_direct=not (models.channel or models.lm))
     if source is None and "lm" not in system.lineup.others:
@@ -43,7 +48,7 @@ def score(
     def render(numbered: Sequence[tuple[int, list[str | None]]]) -> list[dict[str, Any]]:
         rows = [row for _, row in numbered]
         sources, targets = ([row[side] or "" for row in rows] for side in (0, -1))
-        scored = system.score_tokens(sources, targets, None if source else "LM")
+        scored = system.score_tokens(sources, targets, names if source else "LM")
         return [
             dict.fromkeys(one) if None in row else one
             for row, one in zip(rows, scored, strict=True)

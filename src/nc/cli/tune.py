@@ -11,6 +11,7 @@ from nc.evaluation.tuning import Tuner, save_results, with_results
 from nc.files import new_folder, refuse_existing
 from nc.interop.nbest import read_candidates
 from nc.manifest import copy_system
+from nc.search.objective import Weights
 from nc.search.options import Mode, Way
 
 log = logging.getLogger(__name__)
@@ -68,14 +69,8 @@ def tune(
     measure = Metric(metric, references, system.manifest.target_language)
     results = list(Tuner(system, sources, measure, trials, offers).tune_all(ways, nbest))
     for tuned in results:
-        weights = tuned.weights.model_dump(exclude_unset=True)
-        features = "".join(f" --feature {k}={v}" for k, v in weights.pop("features", {}).items())
-        flags = " ".join(
-            f"--{k}{'' if k == 'lenpen' else '-weight'} {v}" for k, v in weights.items()
-        )
-        print(
-            f"{tuned.way:<11}{tuned.configuration.name:<24}{tuned.score:6.2f} {measure.label}  {flags}{features}"
-        )
+        heading = f"{tuned.way:<11}{tuned.configuration.name:<24}"
+        print(f"{heading}{tuned.score:6.2f} {measure.label}  {_as_flags(tuned.weights)}")
 
     if out:
         with new_folder(out) as draft:
@@ -88,3 +83,10 @@ def tune(
         )
         return
     log.info("saved in %s", out or models.system)
+
+
+def _as_flags(weights: Weights) -> str:
+    tuned = weights.model_dump(exclude_unset=True, exclude={"features", "lenpen"})
+    flags = [f"--{name}-weight {weight}" for name, weight in tuned.items()]
+    flags += [f"--feature {name}={weight}" for name, weight in weights.features.items()]
+    return " ".join([*flags, f"--lenpen {weights.lenpen}"])

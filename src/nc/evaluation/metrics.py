@@ -1,6 +1,6 @@
 """BLEU and chrF by sacrebleu, as statistics for each sentence that add up to a corpus's score."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any, Literal
 
 import numpy as np

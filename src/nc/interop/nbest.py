@@ -1,4 +1,4 @@
-"""Candidates from other engines: Moses and Marian n-best files, fairseq logs, JSONL or plain text."""
+"""Candidates from other engines: Moses or Marian lists, fairseq logs, JSONL or plain text."""
 
 import json
 import math
@@ -54,9 +54,7 @@ def read_candidates(
             lists[entry.sentence].append(Candidate(_without_marks(entry.text), entry.features))
     for sentence, (source, offered) in enumerate(zip(sources, lists, strict=True)):
         if clean(source) and not offered:
-            raise Error(
-                f"no candidate for source line {sentence + 1} (sentence {sentence}) in {name_of(paths[0])}"
-            )
+            raise Error(f"no candidate for source line {sentence + 1} in {name_of(paths[0])}")
     named = [set(one.features) for offered in lists for one in offered]
     shared = set.intersection(*named) if named else set()
     return [

@@ -11,7 +11,7 @@ from nc.models.network import Transformer
 from nc.text.batches import Padded
 from nc.text.vocabulary import EOS
 
-# Added to each source token's sum. It caps the cost of a token that the prefix has yet to translate,
+# Added to each source token's sum. It caps the cost of a token that is yet to be translated,
 # and of one that the sparse table doesn't know. Chosen on Multi30k's validation set.
 _UNEXPLAINED = 0.02
 

@@ -38,7 +38,7 @@ def pad_flat(flat: np.ndarray, lengths: np.ndarray) -> Padded:
 def by_length(
     lengths: Sequence[int] | np.ndarray, tokens: int, tie_break: np.ndarray | None = None
 ) -> Iterator[np.ndarray]:
-    """Indices of batches of at most `tokens`, padding included, or of one sentence. Longest first."""
+    """Indices of batches of at most `tokens` with padding, or of one sentence. Longest first."""
     lengths = np.asarray(lengths, np.int64)
     order = np.lexsort([-lengths] if tie_break is None else [tie_break, -lengths])
     start = 0

@@ -88,8 +88,8 @@ class Reader:
             yield from self._tsv_pairs(parallel.tsv, parallel.columns)
         elif parallel.source and parallel.target:
             names = [parallel.source, parallel.target]
-            for source, target in aligned([self.lines(name) for name in names], names):
-                yield source, target
+            rows = aligned([self.lines(name) for name in names], names)
+            yield from ((source, target) for source, target in rows)
         else:
             raise Error(f"{parallel.target} has no source file to go with it")
 
