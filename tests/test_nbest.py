@@ -108,6 +108,15 @@ def test_reranking_files_without_a_direct_model(cli, trained, tmp_path):
     assert [one["text"] for one in first["nbest"]] == ["one two three", "one two"]
 
 
+def test_tokenised_candidates_and_sentences_that_fairseq_skipped(cli, tmp_path):
+    source = toy.write_lines(tmp_path / "de", ["zu lang", "Gehen wir, ja?"])
+    log = toy.write_lines(tmp_path / "log", ["H-1\t-1\tlet &apos;s g@@ o , yes ?"])
+    flags = ["--source", source, "--candidates", log, "--feature", "score=1", "--detokenise", "en"]
+    result = cli("rerank", *flags)
+    assert result.out == "\nlet's go, yes?\n"
+    assert "no candidate for 1 source lines, such as line 1" in result.err
+
+
 def test_features_in_the_file_are_weighted_and_tuned(cli, trained, tmp_path):
     sources, targets = toy.pairs(20, 4)
     lines = []

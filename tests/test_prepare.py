@@ -43,6 +43,14 @@ def test_dropped_pairs_are_counted_by_reason(cli, tmp_path):
     assert Corpus(data / "c").summary.usual.tokens <= 250
 
 
+def test_a_corpus_that_is_shared_out_to_processes_keeps_its_order(cli, tmp_path):
+    sources, targets = toy.pairs(45_000)
+    rows = [f"{source}\t{target}" for source, target in zip(sources, targets, strict=True)]
+    rows[-1] += "\0"
+    prepare_tsv(cli, tmp_path, rows, "--vocabulary", 340)
+    assert (texts(tmp_path / "c", "source"), texts(tmp_path / "c", "target")) == (sources, targets)
+
+
 def test_preparing_is_reproducible_and_never_overwrites(cli, data, tmp_path):
     (tmp_path / "r.toml").write_text(toy.RECIPE.replace("[prepare]", "[prepare]\nsample = 100"))
     flags = ["prepare", "--recipe", tmp_path / "r.toml", "--data", data, "--out"]

@@ -151,7 +151,7 @@ def test_other_data_and_a_second_run_are_refused(cli, flags, tmp_path):
     assert (tmp_path / "out/direct.safetensors").read_bytes() == model
     cli(*flags("direct", "out"), *other, "--restart")
     assert (tmp_path / "out/work/direct.earlier/checkpoint.safetensors").exists()
-    shutil.rmtree(tmp_path / "out/work")
+    (tmp_path / "out/work/direct/checkpoint.safetensors").unlink()
     assert "no run to resume" in cli.refuses(*flags("direct", "out"))
 
 
@@ -205,6 +205,28 @@ def test_adapting_the_lm_gives_a_whole_system_that_prefers_the_domain(
     before, after = (s.score(["sieben"], ["seven seven"])[0] for s in (toy_system, adapted))
     assert after["lm"] > before["lm"] + 2
     assert after["direct"] == before["direct"]
+
+
+@pytest.mark.parametrize("name", ["direct", "lm"])
+def test_adapting_on_pairs_keeps_the_lexicon_and_the_usual_length(
+    cli, trained, toy_system, tmp_path, name
+):
+    text = toy.write_lines(tmp_path / "pairs.tsv", ["eins\tone"] * 20)
+    flags = ["--tsv", text, "--valid-tsv", text, "--steps", 2, "--out", tmp_path / "out"]
+    cli("train", name, "--init-from", trained, *flags)
+    adapted = nc.System.load(tmp_path / "out", "cpu")
+    assert adapted.manifest.usual_length == toy_system.manifest.usual_length
+    assert adapted.lineup.direct[0].lexicon.ids.equal(toy_system.lineup.direct[0].lexicon.ids)
+
+
+def test_a_model_that_would_not_fit_the_system_is_refused_before_training(cli, flags, tmp_path):
+    cli(*flags("direct", "out"))
+    assert "an ensemble needs the same" in cli.refuses(
+        *flags("direct-2", "out"), "--vocabulary", 320
+    )
+    backwards = ["--source-language", "en", "--target-language", "de"]
+    assert "reads en, but" in cli.refuses(*flags("r2l", "out"), *backwards)
+    assert not (tmp_path / "out/work/r2l").exists()
 
 
 def test_build_skips_what_is_done_and_notices_what_changed(cli, tmp_path):

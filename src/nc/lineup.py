@@ -7,7 +7,7 @@ import torch
 
 from nc.errors import Error
 from nc.manifest import FILE, Manifest, Pretrained
-from nc.models.config import Role
+from nc.models.config import ROLES, Role
 from nc.models.model import Model
 from nc.search.options import Configuration, Way
 from nc.search.protocols import SentenceScorer
@@ -43,8 +43,7 @@ class Lineup:
                 "ensemble: train them on one prepared corpus"
             )
         others: dict[str, SentenceScorer] = {}
-        roles: tuple[Role, ...] = ("channel", "lm", "r2l")
-        for role in roles:
+        for role in ROLES[1:]:
             entry = getattr(manifest.models, role)
             if isinstance(entry, Pretrained):
                 from nc.search.huggingface import load_scorer
@@ -67,6 +66,10 @@ class Lineup:
             "RL": "r2l" in self.others,
         }
         return frozenset(part for part, is_present in present.items() if is_present)
+
+    @property
+    def everything(self) -> Configuration:
+        return self.configuration(None, "candidates")
 
     def configuration(self, models: str | None, way: Way, per_word: bool = True) -> Configuration:
         """The configuration that `models` names, or else all that this way of searching can use."""

@@ -12,7 +12,7 @@ from pydantic import AfterValidator, BeforeValidator
 
 from nc.errors import Error
 from nc.files import atomic, exclusive, write_atomically
-from nc.models.config import Role
+from nc.models.config import ROLES, Role
 from nc.schema import Schema, check_format, read_toml
 from nc.search.objective import Weights
 from nc.search.options import Configuration, Way
@@ -29,7 +29,15 @@ def _inside_folder(name: str) -> str:
     return name
 
 
+def _usual_spelling(name: str) -> str:
+    try:
+        return Configuration.named(name).name
+    except Error as error:
+        raise ValueError(error) from None
+
+
 ModelFile = Annotated[str, AfterValidator(_inside_folder)]
+ConfigurationName = Annotated[str, AfterValidator(_usual_spelling)]
 
 
 class Pretrained(Schema):
@@ -58,7 +66,7 @@ class Manifest(Schema):
     target_language: str = "target"
     models: Models = Models()
     usual_length: UsualLength = UsualLength()
-    weights: dict[str, dict[Way, Weights]] = {}  # by configuration  # noqa: RUF012
+    weights: dict[ConfigurationName, dict[Way, Weights]] = {}  # noqa: RUF012
 
     @classmethod
     def read(cls, folder: Path) -> "Manifest":
@@ -88,7 +96,7 @@ class Manifest(Schema):
         weights = {
             name: ways
             for name, ways in self.weights.items()
-            if not changed & set(name.replace("DIR ENS", "ENS").replace(" ", "+").split("+"))
+            if not changed & Configuration.named(name).parts
         }
         models = self.models.model_copy(update={role: entry})
         return self.model_copy(update={"models": models, "weights": weights})
@@ -96,9 +104,7 @@ class Manifest(Schema):
     def with_weights(self, configuration: Configuration, way: Way, weights: Weights) -> "Manifest":
         ways = self.weights.get(configuration.name, {}) | {way: weights}
         if way == "online":
-            ways.pop(
-                "exact", None
-            )  # it was tuned from the old ones, and follows these until it is again
+            ways.pop("exact", None)  # tuned from the old ones, it now follows these
         return self.model_copy(update={"weights": self.weights | {configuration.name: ways}})
 
 
@@ -128,8 +134,6 @@ def copy_system(folder: Path, manifest: Manifest, out: Path) -> None:
         copy_model(folder / entry, out / name)
         return name
 
-    models = {
-        role: copied(getattr(manifest.models, role), role) for role in ("channel", "lm", "r2l")
-    }
+    models = {role: copied(getattr(manifest.models, role), role) for role in ROLES[1:]}
     direct = [copied(file, "direct") for file in manifest.models.direct]
     manifest.model_copy(update={"models": Models.parse(models | {"direct": direct})}).write(out)

@@ -10,7 +10,7 @@ from nc import ranks
 from nc.errors import Error
 from nc.evaluation.metrics import Metric
 from nc.evaluation.tuning import Tuner, save_results
-from nc.files import exclusive
+from nc.files import exclusive, write_atomically
 from nc.lineup import check_role, find_model
 from nc.manifest import FILE, Manifest, Pretrained, copy_system
 from nc.models.config import Role
@@ -60,7 +60,11 @@ def train(
         recipe = _with_languages_of(start, role, recipe)
     corpus = Corpus(corpus_folder) if corpus_folder else prepare_for(recipe, system, vocabularies)
     settings = recipe.settings(
-        name, corpus.summary, device, overrides, start.network.shape if start else None
+        name,
+        corpus.summary,
+        _sized_for(system, device),
+        overrides,
+        start.network.shape if start else None,
     )
     with ranks.connected(device):
         if init_from and (init_from / FILE).exists() and ranks.rank() == 0:
@@ -70,15 +74,23 @@ def train(
 
 def build(recipe: Recipe, system: Path, device: torch.device, overrides: dict[str, Any]) -> None:
     """Prepare, train every model of the recipe, and tune."""
-    if not recipe.data.train:
-        raise Error("no training text: give --source and --target, --tsv, --dataset or --data")
     corpus = prepare_for(recipe, system)
     with ranks.connected(device):
         for name in recipe.models:
-            settings = recipe.settings(name, corpus.summary, device, overrides)
+            settings = recipe.settings(name, corpus.summary, _sized_for(system, device), overrides)
             train_model(name, settings, corpus, system, device, follow_changes=True)
     if ranks.rank() == 0:
         _tune(recipe, system, device)
+
+
+def _sized_for(system: Path, device: torch.device) -> str:
+    """The kind of device that a system was begun on: moving a run must not change its sizes."""
+    note = system / WORK / "sized-for"
+    note.parent.mkdir(parents=True, exist_ok=True)
+    with exclusive(note.with_suffix(".lock")):
+        if not note.exists():
+            write_atomically(note, device.type)
+    return note.read_text()
 
 
 def _tune(recipe: Recipe, folder: Path, device: torch.device) -> None:

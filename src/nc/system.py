@@ -2,6 +2,7 @@
 
 import itertools
 import logging
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
@@ -13,9 +14,9 @@ from nc.devices import choose_device
 from nc.errors import Error
 from nc.lineup import Lineup, find_model
 from nc.manifest import BUNDLED, Manifest
-from nc.models.config import Role
+from nc.models.config import ROLES, Role
 from nc.search.explain import explain
-from nc.search.hypothesis import Hypothesis, Pair, Segment, Translation, joined, ranked
+from nc.search.hypothesis import Hypothesis, Pair, Segment, Translation, joined, ranked, segments
 from nc.search.objective import Objective, Weights
 from nc.search.options import Configuration, SearchOptions, Way, WeightOptions, untuned_weights
 from nc.search.scorers import ModelScorer, checked_log_probs, judge, tokens_at_once
@@ -101,7 +102,7 @@ class System:
             for line in lines
         ]
         texts = list(dict.fromkeys(itertools.chain.from_iterable(split)))
-        sources = list(map(Segment, texts, vocabulary.encode(texts), itertools.repeat(vocabulary)))
+        sources = segments(texts, vocabulary)
         lists = Searcher(direct, others, objective, search).search(sources, self.workers)
         found = dict(zip(texts, lists, strict=True))
         translations = [
@@ -129,35 +130,48 @@ class System:
             weighting.models, "candidates", not weighting.unnormalised
         )
         offers = list(candidates)
+        for name, weight in (feature_weights or {}).items():
+            if name in ROLES:
+                raise Error(
+                    f"{name} is a model: use --{name}-weight, or file_{name} for the file's"
+                )
+            if not math.isfinite(weight):
+                raise Error(f"the weight of {name} must be finite")
         if not (self.lineup.direct or self.tuned_weights(configuration, "candidates")):
             feature_weights = _engine_as_direct_model(offers) | dict(feature_weights or {})
         objective = self.objective(configuration, "candidates", weighting, feature_weights)
         scorers = self.lineup.scorers(configuration)
-        counter = scorers.get("direct") or scorers.get("channel") or scorers.get("lm")
+        counter = next(iter(self.lineup.scorers(self.lineup.everything).values()), None)
         judges = {name: scorer for name, scorer in scorers.items() if name in objective.weights}
 
-        def hypothesis(source: str, candidate: str | Candidate) -> Hypothesis:
-            text, features = Candidate(candidate) if isinstance(candidate, str) else candidate
-            if missing := objective.weights.keys() - judges.keys() - features.keys():
-                raise Error(
-                    f"there is a weight for the feature {min(missing)}, but the candidates have "
-                    f"{', '.join(features) or 'no features'}"
-                )
-            pair = Pair(Segment(source), Segment(clean(text)))
-            if not all(scorer.fits(pair) for scorer in judges.values()):
-                raise Error(f"too long for the models to score: {source[:60]!r}...")
-            words = len(source.split()) + 1, len(text.split()) + 1
-            return Hypothesis(pair, *(counter.lengths(pair) if counter else words), dict(features))
+        def hypotheses(source: str, offered: Sequence[str | Candidate]) -> list[Hypothesis]:
+            usable = []
+            for text, features in (Candidate(c) if isinstance(c, str) else c for c in offered):
+                if missing := objective.weights.keys() - judges.keys() - features.keys():
+                    raise Error(
+                        f"there is a weight for the feature {min(missing)}, but the candidates "
+                        f"have {', '.join(features) or 'no features'}"
+                    )
+                pair = Pair(Segment(source), Segment(clean(text)))
+                if all(scorer.fits(pair) for scorer in judges.values()):
+                    words = len(source.split()) + 1, len(text.split()) + 1
+                    lengths = counter.lengths(pair) if counter else words
+                    usable.append(Hypothesis(pair, *lengths, dict(features)))
+            if offered and not usable:
+                raise Error(f"too long for the models to score: {source[:60]!r} or its candidates")
+            if len(usable) < len(offered):
+                log.warning("left out a candidate that is too long to score, of %r", source[:60])
+            return usable
 
         def rank(batch: Sequence[list[Hypothesis]]) -> list[list[Hypothesis]]:
-            judge([one for hypotheses in batch for one in hypotheses], judges)
-            return [ranked(hypotheses, objective) for hypotheses in batch]
+            judge([one for listed in batch for one in listed], judges)
+            return [ranked(listed, objective) for listed in batch]
 
         lists = [
-            [hypothesis(source, candidate) for candidate in offered]
+            hypotheses(source, offered)
             for source, offered in _paired(_cleaned(sources), offers, "candidate lists")
         ]
-        sizes = [1 + sum(one.target_length for one in hypotheses) for hypotheses in lists]
+        sizes = [1 + sum(one.target_length for one in listed) for listed in lists]
         return [
             joined([best] if best else [], len(best) or 1, "", objective.weights)
             for best in self.workers.map(rank, lists, sizes, self._scoring_tokens)
@@ -188,7 +202,10 @@ class System:
             return rows
 
         texts = _paired(_cleaned(sources), _cleaned(targets), "targets")
-        pairs = [Pair(Segment(source), Segment(target)) for source, target in texts]
+        # Encoded once here, for all the models that share the direct model's vocabularies.
+        direct = next(iter(self.lineup.direct), None)
+        sides = (direct.source, direct.target) if direct else (None, None)
+        pairs = list(map(Pair, *(segments([t[i] for t in texts], sides[i]) for i in (0, 1))))
         sizes = [1 + (len(source) + len(target)) // 8 for source, target in texts]
         return self.workers.map(score, pairs, sizes, self._scoring_tokens)
 
@@ -219,7 +236,7 @@ class System:
     ) -> Objective:
         """The stored weights with those in `options` laid over them. Zero weights are left out."""
         given, roles = options.given(), configuration.roles
-        for role in ("channel", "lm", "r2l"):
+        for role in ROLES[1:]:
             if getattr(options, f"{role}_weight") and role not in roles:
                 raise Error(f"there is a {role} weight, but {configuration.name} has no such model")
         tuned = self.tuned_weights(configuration, way)

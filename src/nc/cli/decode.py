@@ -1,3 +1,4 @@
+from collections import deque
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Annotated
@@ -44,6 +45,8 @@ def decode(
         if recipe
         else {}
     )
+    if search and search.lambda_ is not None:
+        options |= {"channel_weight": None, "lm_weight": None}
     options |= search.model_dump(exclude_unset=True) if search else {}
     settings = SearchOptions.parse(options)
     if settings.explain and format == "moses":
@@ -61,4 +64,6 @@ def decode(
     size = ranks.count() * (5 if on_gpu else 1) * _HYPOTHESES_AT_ONCE // max(settings.width, 5)
     lines: Iterable[tuple[int, str]] = enumerate(read_lines(input, encoding))
     is_file = input.is_file() and input != STANDARD_STREAM
+    if is_file and ranks.rank() == 0:
+        deque(read_lines(input, encoding), maxlen=0)  # a bad last line shouldn't cost hours
     stream(render, (chunks if is_file else chunks_as_ready)(lines, size), output, [input])

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from nc.cli.flags import Encoding, Files, SystemFlags, read_test_set
+from nc.cli.flags import CandidateFlags, Encoding, Files, SystemFlags, read_test_set
 from nc.cli.tune import ListSize, Trials
 from nc.errors import Error
 from nc.evaluation.metrics import Metric, MetricName
@@ -14,7 +14,6 @@ from nc.evaluation.report import as_html, as_text
 from nc.evaluation.tables import Evaluator
 from nc.evaluation.tuning import Tuner
 from nc.files import unused_name, write_atomically
-from nc.interop.nbest import read_candidates
 
 log = logging.getLogger(__name__)
 
@@ -33,6 +32,7 @@ def evaluate(
     trials: Trials = 1000,
     out: Path | None = None,
     encoding: Encoding = "utf-8",
+    reading: CandidateFlags = CandidateFlags(),
     models: SystemFlags = SystemFlags(),
 ) -> None:
     """Print the paper's tables for a system, and write them as JSON and as an HTML report.
@@ -69,14 +69,12 @@ def evaluate(
             "to tune on candidates, give --candidates, --valid-source and --valid-candidates"
         )
     sources, references = read_test_set(source, reference, encoding)
-    offers = read_candidates(candidates, sources, encoding) if candidates else None
+    offers = reading.read(candidates, sources, encoding) if candidates else None
     system = models.load(needs_direct=offers is None)
     tuner = None
     if valid_source and valid_reference:
         valid, valid_references = read_test_set(valid_source, valid_reference, encoding)
-        valid_offers = (
-            read_candidates(valid_candidates, valid, encoding) if valid_candidates else None
-        )
+        valid_offers = reading.read(valid_candidates, valid, encoding) if valid_candidates else None
         measure = Metric(metric, valid_references, system.manifest.target_language)
         tuner = Tuner(system, valid, measure, trials, valid_offers)
     out = out or unused_name(Path("evaluation"))
@@ -87,7 +85,7 @@ def evaluate(
     if offers and candidates:
         firsts = {
             str(path): [
-                (one[0].text if one else "") for one in read_candidates([path], sources, encoding)
+                (one[0].text if one else "") for one in reading.read([path], sources, encoding)
             ]
             for path in candidates
         }

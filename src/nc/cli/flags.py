@@ -8,7 +8,8 @@ from typing import Annotated, Any
 from cyclopts import Parameter
 
 from nc.errors import Error
-from nc.system import Precision, System
+from nc.interop import nbest
+from nc.system import Candidate, Precision, System
 from nc.text.lines import read_aligned
 from nc.text.sources import Data, Parallel
 from nc.training.recipe import Recipe
@@ -123,6 +124,20 @@ class DataFlags:
                 chosen = Parallel.parse(parallel.model_dump() | {"columns": self.columns})
                 data = data.model_copy(update={split: chosen})
         return data
+
+
+@Flat
+@dataclass(frozen=True)
+class CandidateFlags:
+    candidates_format: nbest.Format = "auto"
+    """For candidate files that could pass for another kind."""
+    detokenise: str | None = None
+    """Undo Moses tokenisation in the candidates, by the rules of this language."""
+
+    def read(self, paths: list[Path], sources: list[str], encoding: str) -> list[list[Candidate]]:
+        return nbest.read_candidates(
+            paths, sources, encoding, self.candidates_format, self.detokenise
+        )
 
 
 def read_test_set(

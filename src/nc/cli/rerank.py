@@ -4,10 +4,9 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from nc import ranks
-from nc.cli.flags import Encoding, Files, Flat, Input, Output, SystemFlags
+from nc.cli.flags import CandidateFlags, Encoding, Files, Flat, Input, Output, SystemFlags
 from nc.cli.output import Format, formatted, stream
 from nc.errors import Error
-from nc.interop import nbest as nbest_files
 from nc.search.options import WeightOptions
 from nc.system import Candidate
 from nc.text.lines import STANDARD_STREAM, chunks, read_lines
@@ -21,10 +20,10 @@ def rerank(
     candidates: Files,
     output: Output = STANDARD_STREAM,
     format: Format = "text",
-    candidates_format: nbest_files.Format = "auto",
     feature: Annotated[list[str] | None, Parameter(consume_multiple=True)] = None,
     encoding: Encoding = "utf-8",
     weights: Annotated[WeightOptions | None, Flat] = None,
+    reading: CandidateFlags = CandidateFlags(),
     models: SystemFlags = SystemFlags(),
 ) -> None:
     """Choose among candidates from another engine.
@@ -37,8 +36,6 @@ def rerank(
         Moses or Marian n-best files, fairseq-generate logs, our JSONL, or plain translations.
     format
         jsonl and moses list every candidate with its scores, best first.
-    candidates_format
-        For files that could pass for another kind.
     feature
         Weights for scores in the files, as in F0=1 LM0=0.2.
     """
@@ -49,7 +46,7 @@ def rerank(
     items: list[tuple[str, list[Candidate]]] = []
     if ranks.rank() == 0:
         sources = list(read_lines(source, encoding))
-        offers = nbest_files.read_candidates(candidates, sources, encoding, candidates_format)
+        offers = reading.read(candidates, sources, encoding)
         items = list(zip(sources, offers, strict=True))
     system = models.load(needs_direct=False)
 

@@ -5,11 +5,10 @@ from typing import Annotated
 from cyclopts import Parameter, validators
 
 from nc import limits
-from nc.cli.flags import Encoding, Files, SystemFlags, read_test_set
+from nc.cli.flags import CandidateFlags, Encoding, Files, SystemFlags, read_test_set
 from nc.evaluation.metrics import Metric, MetricName
 from nc.evaluation.tuning import Tuner, save_results, with_results
 from nc.files import new_folder, refuse_existing
-from nc.interop.nbest import read_candidates
 from nc.manifest import copy_system
 from nc.search.objective import Weights
 from nc.search.options import Mode, Way
@@ -32,6 +31,7 @@ def tune(
     trials: Trials = 1000,
     out: Path | None = None,
     encoding: Encoding = "utf-8",
+    reading: CandidateFlags = CandidateFlags(),
     models: SystemFlags = SystemFlags(),
 ) -> None:
     """Find the weights of each mode and configuration, and write them into the system.
@@ -58,7 +58,7 @@ def tune(
         Save a tuned copy of the system here, with any --channel or --lm in it.
     """
     sources, references = read_test_set(source, reference, encoding)
-    offers = read_candidates(candidates, sources, encoding) if candidates else None
+    offers = reading.read(candidates, sources, encoding) if candidates else None
     if out:
         refuse_existing(out)
     system = models.load(needs_direct=offers is None)

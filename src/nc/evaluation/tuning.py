@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from nc.evaluation.metrics import Metric
 from nc.evaluation.pool import Point, Pool
 from nc.manifest import Manifest, locked
+from nc.models.config import ROLES
 from nc.search.hypothesis import Translation
 from nc.search.objective import Weights
 from nc.search.options import Configuration, SearchOptions, Way, untuned_weights
@@ -23,7 +24,6 @@ ABLATION = Configuration.parse("CH+DIR+LM", per_word=False)
 
 _RANGES = {"channel": (0.0, 2.0), "lm": (0.0, 2.0), "r2l": (0.0, 2.0), "lenpen": (-1.0, 1.5)}
 _ONLINE_ROUNDS = 2
-_ROLES = ("direct", "channel", "lm", "r2l")
 
 
 class Tuned(NamedTuple):
@@ -104,7 +104,7 @@ class Tuner:
     ) -> tuple[Point, float]:
         """Where weights don't change the candidates, one decoding serves every trial."""
         pool = self._pool("ENS" in configuration.parts, way, nbest)
-        features = [name for name in pool.log_probs if name not in _ROLES and pool.spread(name)]
+        features = [name for name in pool.log_probs if name not in ROLES and pool.spread(name)]
         anchor, *free = [*configuration.roles, *features] or ["score"]
         ranges = {name: _RANGES[name] for name in (*free, "lenpen") if name in _RANGES}
         for name in features:
@@ -166,7 +166,7 @@ class Tuner:
         if (key := (is_ensemble, way, size)) not in self._pools:
             parts = self._system.lineup.configuration(None, way).parts
             everything = Configuration(
-                parts if is_ensemble or "ENS" not in parts else parts ^ {"DIR", "ENS"}
+                parts if is_ensemble or "ENS" not in parts else parts - {"ENS"} | {"DIR"}
             )
             options = keywords(everything, way, Weights())
             if self._candidates is None:
@@ -186,7 +186,7 @@ def _any_feature(candidates: Sequence[Sequence[Candidate]]) -> dict[str, Any]:
 
 
 def _as_weights(point: Point, way: Way) -> Weights:
-    known = {name: point[name] for name in (*_ROLES, "lenpen") if name in point}
+    known = {name: point[name] for name in (*ROLES, "lenpen") if name in point}
     features = {name: weight for name, weight in point.items() if name not in known}
     if way != "candidates":
         del known["direct"]  # always 1

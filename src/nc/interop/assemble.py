@@ -13,7 +13,7 @@ from nc.manifest import Manifest, Pretrained, copy_model
 from nc.models.config import Role
 from nc.models.lexicon import Lexicon
 from nc.models.model import Model
-from nc.search.hypothesis import Segment
+from nc.search.hypothesis import segments
 from nc.search.objective import Objective
 from nc.search.options import SearchOptions
 from nc.search.searcher import Searcher
@@ -70,9 +70,8 @@ def lexicon_from_models(direct: Model, channel: Model, workers: Workers, sentenc
     assert direct.source
     log.info("learning a lexicon from %d round trips through the two models", sentences)
     usable = np.setdiff1d(np.arange(1, len(direct.source)), direct.source.never_emitted)
-    likelihood = 1 / np.sqrt(
-        np.arange(len(usable)) + 10
-    )  # rare tokens too, as ids are by frequency
+    # Ids are by frequency, and rare tokens need their turn too.
+    likelihood = 1 / np.sqrt(np.arange(len(usable)) + 10)
     seeds = np.random.default_rng(0).choice(
         usable, (sentences, _SEED_TOKENS), p=likelihood / likelihood.sum()
     )
@@ -87,10 +86,9 @@ def lexicon_from_models(direct: Model, channel: Model, workers: Workers, sentenc
 
 
 def _greedy(model: Model, texts: list[str], workers: Workers) -> list[str]:
-    assert model.source
     model.to(workers.device, torch.float32)
     searcher = Searcher(
         [model], {}, Objective({"direct": 1.0}), SearchOptions(mode="direct", beam=1)
     )
-    sources = list(map(Segment, texts, model.source.encode(texts)))
+    sources = segments(texts, model.source)
     return [best.pair.target.text for best, *_ in searcher.search(sources, workers)]

@@ -1,6 +1,8 @@
 """Candidates from other engines: Moses or Marian lists, fairseq logs, JSONL or plain text."""
 
+import itertools
 import json
+import logging
 import math
 import re
 from collections.abc import Iterator, Sequence
@@ -9,10 +11,13 @@ from pathlib import Path
 from typing import Literal
 
 from nc import limits
-from nc.errors import Error
+from nc.errors import Error, import_extra
+from nc.models.config import ROLES
 from nc.system import Candidate, Translation
 from nc.text.lines import clean, name_of, read_lines
 from nc.text.segmenters import remove_bpe_marks
+
+log = logging.getLogger(__name__)
 
 Format = Literal["auto", "moses", "fairseq", "jsonl", "plain"]
 
@@ -21,7 +26,6 @@ _ESCAPED = "&#124;&#124;&#124;"  # as Moses escapes a bar
 _MOSES_LINE = re.compile(r"\s*(\d{1,9}) ?\|\|\|(.*)")
 _FAIRSEQ_LINE = re.compile(r"([HDP])-(\d{1,9})(?:\t(.*))?")
 _ALIGNMENT = re.compile(r"\s*((\d+-\d+|[\d.e-]+(,[\d.e-]+)+)(\s+|$))+")
-_OUR_MODELS = ("direct", "channel", "lm", "r2l")
 
 
 class _Malformed(Exception):
@@ -36,37 +40,53 @@ class _Entry:
 
 
 def read_candidates(
-    paths: Sequence[Path], sources: Sequence[str], encoding: str = "utf-8", format: Format = "auto"
+    paths: Sequence[Path],
+    sources: Sequence[str],
+    encoding: str = "utf-8",
+    format: Format = "auto",
+    detokenise: str | None = None,
 ) -> list[list[Candidate]]:
-    """Each sentence's candidates from all files, in order, with the features that all have."""
-    sentences = len(sources)
+    """Each sentence's candidates from all files, in order, with the features that all have.
+
+    `detokenise` is the language of candidates that Moses has tokenised.
+    """
+    files = [_read_file(path, sources, encoding, format) for path in paths]
+    entries = list(itertools.chain.from_iterable(files))
+    shared = set.intersection(*(set(entry.features) for entry in entries)) if entries else set()
+    moses = import_extra("sacremoses", "moses").MosesDetokenizer(detokenise) if detokenise else None
     lists: list[list[Candidate]] = [[] for _ in sources]
-    for path in paths:
-        lines = list(read_lines(path, encoding))
-        kind = detect_format(lines) if format == "auto" else format
-        if kind in ("plain", "jsonl") and len(lines) != sentences:
-            raise Error(f"{name_of(path)} has {len(lines)} lines, and the source has {sentences}")
-        for entry in _parse(kind, lines, sentences, path):
-            if len(lists[entry.sentence]) == limits.CANDIDATES:
-                raise Error(
-                    f"{name_of(path)}: over {limits.CANDIDATES:,} candidates for a sentence"
-                )
-            lists[entry.sentence].append(Candidate(_without_marks(entry.text), entry.features))
-    for sentence, (source, offered) in enumerate(zip(sources, lists, strict=True)):
-        if clean(source) and not offered:
-            raise Error(f"no candidate for source line {sentence + 1} in {name_of(paths[0])}")
-    named = [set(one.features) for offered in lists for one in offered]
-    shared = set.intersection(*named) if named else set()
-    return [
-        [
-            Candidate(one.text, {k: v for k, v in one.features.items() if k in shared})
-            for one in offered
-        ]
-        for offered in lists
-    ]
+    for entry in entries:
+        if len(lists[entry.sentence]) == limits.CANDIDATES:
+            raise Error(f"sentence {entry.sentence} has over {limits.CANDIDATES:,} candidates")
+        text = _without_marks(entry.text)
+        features = {name: value for name, value in entry.features.items() if name in shared}
+        lists[entry.sentence].append(
+            Candidate(moses.detokenize(text.split()) if moses else text, features)
+        )
+    return lists
 
 
-def detect_format(lines: Sequence[str]) -> Format:
+def _read_file(path: Path, sources: Sequence[str], encoding: str, format: Format) -> list[_Entry]:
+    lines, name = list(read_lines(path, encoding)), name_of(path)
+    kind = _detect_format(lines) if format == "auto" else format
+    if kind in ("plain", "jsonl") and len(lines) != len(sources):
+        raise Error(f"{name} has {len(lines)} lines, and the source has {len(sources)}")
+    entries = _parse(kind, lines, len(sources), path)
+    covered = {entry.sentence for entry in entries}
+    missing = [i + 1 for i, source in enumerate(sources) if i not in covered and clean(source)]
+    if missing and (kind != "fairseq" or not entries):
+        raise Error(f"{name} has no candidate for source line {missing[0]}")
+    if missing:  # fairseq skips what is too long for it, and a shard's log has only its share
+        log.warning(
+            "%s has no candidate for %d source lines, such as line %d",
+            name,
+            len(missing),
+            missing[0],
+        )
+    return entries
+
+
+def _detect_format(lines: Sequence[str]) -> Format:
     first = next((line for line in lines if line.strip()), "")
     if _MOSES_LINE.match(first):
         return "moses"
@@ -120,7 +140,7 @@ def _number(text: object) -> float:
 
 def _feature_name(name: str) -> str:
     """A file's `lm` is not our model's, and its `direct` is the engine's own log-probability."""
-    return "log_prob" if name == "direct" else f"file_{name}" if name in _OUR_MODELS else name
+    return "log_prob" if name == "direct" else f"file_{name}" if name in ROLES else name
 
 
 def _moses(line: str) -> _Entry:

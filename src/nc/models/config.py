@@ -1,13 +1,14 @@
 """The shape of a network, and the usual ones by name."""
 
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, get_args
 
 from pydantic import Field, PositiveInt, model_validator
 
 from nc.schema import Schema
 from nc.text.vocabulary import EOS
 
-Role = Literal["direct", "channel", "r2l", "lm"]
+Role = Literal["direct", "channel", "lm", "r2l"]
+ROLES: tuple[Role, ...] = get_args(Role)
 Preset = Literal["tiny", "small", "medium", "base", "big"]
 
 
@@ -26,9 +27,8 @@ class Architecture(Schema):
     scale_embeddings: bool = True
     sinusoids: Literal["fairseq", "marian"] = "fairseq"
     start_id: int = Field(EOS, ge=0)
-    bands: tuple[
-        PositiveInt, ...
-    ] = ()  # ids at which adaptive bands start; none for a full softmax
+    # The ids at which adaptive bands start. With none, the softmax is a full one.
+    bands: tuple[PositiveInt, ...] = ()
     band_factor: float = Field(4, ge=1)
     tied_projections: bool = True
 
@@ -61,6 +61,6 @@ def architecture(preset: Preset, role: Role, vocabulary_size: int, **changes: An
         shape["band_factor"] = 4 if width >= 512 else 2
     else:
         shape |= {"encoder_layers": layers, "decoder_layers": layers}
-    shape |= changes
-    shape["bands"] = [start for start in shape.get("bands", ()) if start < vocabulary_size]
-    return Architecture.parse(shape, "architecture")
+    parsed = Architecture.parse(shape | changes, "architecture")
+    bands = tuple(start for start in parsed.bands if start < vocabulary_size)
+    return parsed.model_copy(update={"bands": bands})

@@ -29,19 +29,22 @@ class _Recorder:
     def __init__(self, device: torch.device) -> None:
         self._stream = torch.cuda.Stream(device)
         self._latest: torch.cuda.CUDAGraph | None = None  # holding it keeps its memory pool
+        with torch.cuda.stream(self._stream):  # cuBLAS keeps a workspace for each stream
+            square = torch.ones(16, 16, device=device)
+            torch.addmm(square[0], square, square)
 
     def record(self, step: Callable[[], None]) -> Callable[[], None]:
         graph = torch.cuda.CUDAGraph()
+        # The step runs for real first, which also warms up what the recording will call.
+        step()
         self._stream.wait_stream(torch.cuda.current_stream())
         # Not `torch.cuda.graph`, which collects garbage and empties the allocator every time.
         with torch.cuda.stream(self._stream):
-            step()
             graph.capture_begin(self._latest.pool() if self._latest else None, "thread_local")
             try:
                 step()
             finally:
                 graph.capture_end()
-        torch.cuda.current_stream().wait_stream(self._stream)
         self._latest = graph
         return graph.replay
 

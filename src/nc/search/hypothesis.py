@@ -18,6 +18,12 @@ class Segment(NamedTuple):
     vocabulary: Vocabulary | None = None
 
 
+def segments(texts: Sequence[str], vocabulary: Vocabulary | None) -> list[Segment]:
+    if vocabulary is None:
+        return list(map(Segment, texts))
+    return [Segment(*one, vocabulary) for one in zip(texts, vocabulary.encode(texts), strict=True)]
+
+
 class Pair(NamedTuple):
     source: Segment
     target: Segment

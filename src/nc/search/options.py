@@ -8,13 +8,14 @@ from pydantic import Field, model_validator
 
 from nc import limits
 from nc.errors import Error
+from nc.models.config import ROLES
 from nc.schema import Schema
 from nc.search.objective import Weights
 
 Mode = Literal["online", "rerank", "direct"]
 Way = Literal["online", "exact", "rerank", "direct", "candidates"]  # each has its own weights
 
-_ROLES = {"CH": "channel", "DIR": "direct", "ENS": "direct", "RL": "r2l", "LM": "lm"}
+_ROLE_OF = {"CH": "channel", "DIR": "direct", "ENS": "direct", "RL": "r2l", "LM": "lm"}
 
 
 @dataclass(frozen=True)
@@ -27,13 +28,23 @@ class Configuration:
     @classmethod
     def parse(cls, name: str, per_word: bool = True) -> "Configuration":
         parts = frozenset(re.split(r"[+ ]+", name.strip().upper()))
-        if not parts <= _ROLES.keys():
-            raise Error(f"unknown models {name!r}: join any of {', '.join(_ROLES)} with +")
+        if not parts <= _ROLE_OF.keys():
+            raise Error(f"unknown models {name!r}: join any of {', '.join(_ROLE_OF)} with +")
         return cls(parts - {"DIR"} if "ENS" in parts else parts, per_word)
+
+    @classmethod
+    def named(cls, name: str) -> "Configuration":
+        """The inverse of `name`."""
+        models = name.removesuffix(" unnormalised")
+        return (
+            cls(frozenset(), models == name)
+            if models == "features"
+            else cls.parse(models, models == name)
+        )
 
     @property
     def name(self) -> str:
-        name = "+".join(part for part in _ROLES if part in self.parts).replace("ENS", "DIR ENS")
+        name = "+".join(part for part in _ROLE_OF if part in self.parts).replace("ENS", "DIR ENS")
         return (name or "features") + ("" if self.per_word else " unnormalised")
 
     @property
@@ -43,8 +54,8 @@ class Configuration:
 
     @property
     def roles(self) -> list[str]:
-        used = {_ROLES[part] for part in self.parts}
-        return [role for role in ("direct", "channel", "lm", "r2l") if role in used]
+        used = {_ROLE_OF[part] for part in self.parts}
+        return [role for role in ROLES if role in used]
 
 
 class WeightOptions(Schema):

@@ -91,10 +91,9 @@ class ModelScorer:
         read, predicted = zip(*pairs, strict=True)
         if self._is_channel:
             read, predicted = predicted, read
-        source = self.model.source
-        return _ids_of(read, source) if source else [()] * len(pairs), _ids_of(
-            predicted, self.model.target
-        )
+        nothing: list[Ids] = [()] * len(pairs)
+        read_ids = _ids_of(read, self.model.source) if self.model.source else nothing
+        return read_ids, _ids_of(predicted, self.model.target)
 
     def _as_rows(self, read: Sequence[Ids], predicted: Sequence[Ids]) -> list[list[float]]:
         network = self.model.network

@@ -137,7 +137,7 @@ class Searcher:
         return sentences * self._rules.beams * weights < _REPLAY_BELOW
 
     def _batch_tokens(self) -> int:
-        """Bounded by memory: half of what is free on CUDA, and 300 MB a worker on CPU."""
+        """Bounded by memory: half of what is free on CUDA, and 600 MB a worker on CPU."""
         networks = [model.network for model in self._stepped_models()]
         number_size = networks[0].decoder.sinusoids.element_size()
         # Keys and values, for up to two target tokens a source token, and twice while copied.

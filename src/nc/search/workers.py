@@ -1,9 +1,10 @@
 """Running batches on a device: side by side on CPU cores, and in halves when memory runs out."""
 
 import logging
-from collections.abc import Callable, Sequence
+import threading
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import nullcontext
+from contextlib import contextmanager
 from typing import TypeVar
 
 import torch
@@ -18,6 +19,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _MAX_WORKERS = 4  # more would only queue for the interpreter
+_GPU_TURN = threading.Lock()  # callers' threads share the free memory and the graphs' pool
 
 
 class Workers:
@@ -45,10 +47,7 @@ class Workers:
         def run(batch: list[int]) -> list[Result]:
             if torch.get_num_threads() != self._threads // workers:
                 torch.set_num_threads(self._threads // workers)
-            on_device = (
-                torch.cuda.device(self.device) if self.device.type == "cuda" else nullcontext()
-            )
-            with torch.inference_mode(), on_device:
+            with torch.inference_mode(), self._on_device():
                 return _in_halves_if_need_be(work, [items[i] for i in batch])
 
         callers_threads = torch.get_num_threads()
@@ -64,6 +63,14 @@ class Workers:
         }
         return [placed[i] for i in range(len(items))]
 
+    @contextmanager
+    def _on_device(self) -> Iterator[None]:
+        if self.device.type == "cpu":
+            yield
+            return
+        with _GPU_TURN, torch.cuda.device(self.device):
+            yield
+
 
 def _in_halves_if_need_be(
     work: Callable[[Sequence[Item]], list[Result]], batch: Sequence[Item]
@@ -77,5 +84,6 @@ def _in_halves_if_need_be(
     if len(batch) == 1:
         raise Error("out of memory on a single sentence: lower --beam, --k2 or --nbest")
     log.warning("out of memory on %d sentences: trying half as many", len(batch))
+    torch.cuda.empty_cache()  # recording a graph can't reclaim cached memory by itself
     halves = batch[: len(batch) // 2], batch[len(batch) // 2 :]
     return [result for half in halves for result in _in_halves_if_need_be(work, half)]

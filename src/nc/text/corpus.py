@@ -1,8 +1,7 @@
 """A prepared corpus: vocabularies and memory-mapped token ids, which serve every role."""
 
-import itertools
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
@@ -71,16 +70,14 @@ class Sentences:
 
 class SentenceWriter:
     def __init__(self, ids: IO[bytes], starts: IO[bytes], vocabulary: Vocabulary) -> None:
-        self._ids, self._starts, self._type = ids, starts, _id_type(vocabulary)
+        self._ids, self._starts, self.vocabulary = ids, starts, vocabulary
         self._written = 0
         starts.write(bytes(8))
 
-    def add(self, sentences: Sequence[Sequence[int]]) -> None:
-        flat = np.fromiter(itertools.chain.from_iterable(sentences), self._type)
-        ends = self._written + np.fromiter(map(len, sentences), "<i8").cumsum()
-        self._ids.write(flat.tobytes())
-        self._starts.write(ends.tobytes())
-        self._written += len(flat)
+    def add(self, ids: np.ndarray, lengths: np.ndarray) -> None:
+        self._ids.write(ids.astype(_id_type(self.vocabulary)).tobytes())
+        self._starts.write((self._written + lengths.cumsum()).astype("<i8").tobytes())
+        self._written += len(ids)
 
 
 @contextmanager

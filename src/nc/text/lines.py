@@ -24,7 +24,7 @@ Item = TypeVar("Item")
 STANDARD_STREAM = Path("-")
 # Control characters that are not white space, the zero-width space, and stray byte order marks.
 _INVISIBLE = re.compile("[\x00-\x08\x0e-\x1b\x7f-\x84\x86-\x9f\u200b\ufeff\ud800-\udfff]")
-_UNDECODED = re.compile("[\x00\udc80-\udcff]")  # NUL is how UTF-16 looks when read as UTF-8
+_UNDECODED = re.compile("[\udc80-\udcff]")
 _COMPRESSED = (".gz", ".bz2", ".xz", ".zst")
 
 
@@ -43,7 +43,8 @@ def lines_or_none(path: Path, encoding: str = "utf-8") -> Iterator[str | None]:
     with _open_text(path, encoding) as file:
         try:
             while line := file.readline(limits.LINE_CHARACTERS + 2):
-                if _UNDECODED.search(line):
+                # NULs in the first line are how UTF-16 looks. Later ones are dirt.
+                if _UNDECODED.search(line) or (number == 0 and "\0" in line):
                     raise UnicodeError
                 number += 1
                 text = line.removesuffix("\n").removesuffix("\r")

@@ -5,18 +5,18 @@ import logging
 import math
 import random
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 
 import numpy as np
-from pydantic import Field
 from tqdm import tqdm
 
 from nc import limits, tensor_file
 from nc.errors import Error
 from nc.files import new_folder
-from nc.schema import Schema
+from nc.processes import map_on_all_cores
 from nc.text.corpus import (
     SUMMARY_FILE,
     VOCABULARY_FILE,
@@ -25,6 +25,7 @@ from nc.text.corpus import (
     Summary,
     write_sentences,
 )
+from nc.text.filtering import Preparation, RawRow, Row, RowFilter
 from nc.text.lines import chunks, clean
 from nc.text.sources import Reader
 from nc.text.splitting import UsualLength, sentences_of
@@ -32,15 +33,7 @@ from nc.text.vocabulary import Vocabulary, pack_vocabularies
 
 log = logging.getLogger(__name__)
 
-Row = tuple[str, ...]  # a clean source and target, or a target alone
 Vocabularies = tuple[Vocabulary | None, Vocabulary]
-
-
-class Preparation(Schema):
-    vocabulary: int | None = Field(None, ge=300)  # pieces a language; by default to suit the corpus
-    sample: int = Field(500_000, ge=1)  # lines of each kind that vocabularies are learned from
-    max_tokens: int = Field(250, ge=2, le=limits.SEQUENCE_TOKENS)
-    max_ratio: float = Field(3.0, ge=1)  # of the two sides' lengths, give or take five tokens
 
 
 class Preparer:
@@ -72,9 +65,9 @@ class Preparer:
         return Corpus(folder)
 
     def _write(self, folder: Path) -> Summary:
-        pairs, pair_count = _sample(self._rows("train"), self._settings.sample)
+        pairs, pair_count = self._sample("train")
         source, target = self._given or self._learn_vocabularies(pairs, pair_count)
-        source = source if self._train else None
+        source = source if self._train else None  # adapting a translator needs pairs
         tensor_file.write(
             folder / VOCABULARY_FILE, "vocabularies", {}, pack_vocabularies(source, target)
         )
@@ -83,7 +76,7 @@ class Preparer:
         for split in ("train", "valid"):
             with ExitStack() as files:
                 writers = [
-                    (side, files.enter_context(write_sentences(folder, f"{split}.{name}", side)))
+                    files.enter_context(write_sentences(folder, f"{split}.{name}", side))
                     for name, side in sides.items()
                 ]
                 if self._train or split == "valid":
@@ -103,7 +96,7 @@ class Preparer:
         return summary
 
     def _learn_vocabularies(self, pairs: list[Row], pair_count: int) -> Vocabularies:
-        mono, mono_count = _sample(self._rows("mono"), self._settings.sample)
+        mono, mono_count = self._sample("mono")
         if not (pairs if self._train else mono):
             raise Error("the training text has no usable line: all are empty or too long")
         # Each piece should be seen often enough to be learned: 4,000 for 30,000 pairs.
@@ -114,23 +107,23 @@ class Preparer:
         source = Vocabulary.train([row[0] for row in pairs], size) if pairs else None
         return source, Vocabulary.train([row[-1] for row in pairs + mono], size)
 
-    def _rows(self, split: str) -> Iterator[Row]:
-        """The clean rows of `train`, `valid` or `mono` that are worth encoding."""
-        held_out = self._held_out() if split == "mono" else set()
-        dropped = self._dropped[split] = Counter()
-        longest = 30 * self._settings.max_tokens  # characters; spares encoding a huge line
-        for raw in tqdm(self._raw(split), split, unit=" lines", leave=False, disable=None):
-            row = tuple([clean(text) for text in raw if text is not None and len(text) <= longest])
-            if len(row) < len(raw):
-                dropped["too long"] += 1
-            elif not all(row):
-                dropped["empty"] += 1
-            elif row[-1] in held_out:
-                dropped["in a valid or test set"] += 1
-            else:
-                yield row
+    def _sample(self, split: str) -> tuple[list[Row], int]:
+        """A seeded uniform sample of clean rows in random order, and how many rows there are."""
+        generator, size = random.Random(0), self._settings.sample
+        sample: list[RawRow] = []
+        seen = 0
+        for seen, row in enumerate(self._with_progress(split, "sampling"), 1):
+            if seen <= size:
+                sample.append(row)
+            elif (slot := int(generator.random() * seen)) < size:
+                sample[slot] = row
+        generator.shuffle(sample)
+        return self._filter(split).cleaned(sample)[0], seen
 
-    def _raw(self, split: str) -> Iterable[Sequence[str | None]]:
+    def _with_progress(self, split: str, job: str) -> Iterable[RawRow]:
+        return tqdm(self._raw(split), f"{job} {split}", unit=" lines", leave=False, disable=None)
+
+    def _raw(self, split: str) -> Iterable[RawRow]:
         reader = self._reader
         if split == "mono":
             return ((line,) for name in reader.data.mono for line in reader.lines(name))
@@ -142,27 +135,23 @@ class Preparer:
             return ((line,) for line in reader.lines(self._valid.target))
         return (pair[1:] for pair in reader.pairs(self._valid, "validation"))
 
-    def _held_out(self) -> set[str]:
+    def _filter(self, split: str) -> RowFilter:
+        if split != "mono":
+            return RowFilter(self._settings)
         tests = (line for name in self._reader.data.held_out for line in self._reader.lines(name))
-        return {clean(line or "") for line in (*tests, *(row[-1] for row in self._raw("valid")))}
+        held_out = (*tests, *(row[-1] for row in self._raw("valid")))
+        return RowFilter(self._settings, frozenset(clean(line or "") for line in held_out))
 
-    def _encode(self, split: str, writers: Sequence[tuple[Vocabulary, SentenceWriter]]) -> int:
-        kept = 0
-        for rows in chunks(self._rows(split), 20_000):
-            sides = [
-                vocabulary.encode(texts, threads=-1)
-                for (vocabulary, _), texts in zip(writers, zip(*rows, strict=True), strict=True)
-            ]
-            lengths = np.array([list(map(len, side)) for side in sides])
-            too_long = lengths.max(0) > self._settings.max_tokens
-            unequal = ~too_long & (lengths.max(0) > self._settings.max_ratio * lengths.min(0) + 5)
-            self._dropped[split] += Counter(
-                {"too long": int(too_long.sum()), "too unequal in length": int(unequal.sum())}
-            )
-            usable = np.flatnonzero(~too_long & ~unequal).tolist()
-            for (_, writer), side in zip(writers, sides, strict=True):
-                writer.add([side[i] for i in usable])
-            kept += len(usable)
+    def _encode(self, split: str, writers: Sequence[SentenceWriter]) -> int:
+        encode = partial(self._filter(split).encoded, [writer.vocabulary for writer in writers])
+        kept, self._dropped[split] = 0, Counter()
+        for encoded in map_on_all_cores(
+            encode, chunks(self._with_progress(split, "encoding"), 10_000)
+        ):
+            for writer, (ids, lengths) in zip(writers, encoded.sides, strict=True):
+                writer.add(ids, lengths)
+            kept += len(lengths)
+            self._dropped[split] += encoded.dropped
         return kept
 
     def _usual_length(self, sources: list[str], vocabulary: Vocabulary | None) -> UsualLength:
@@ -173,17 +162,3 @@ class Preparer:
         sentences = np.quantile([len(sentences_of(text, language)) for text in sources], 0.9)
         longest = min(self._settings.max_tokens, limits.PART_TOKENS)
         return UsualLength(tokens=min(int(tokens), longest), sentences=max(1, int(sentences)))
-
-
-def _sample(rows: Iterable[Row], size: int) -> tuple[list[Row], int]:
-    """A seeded uniform sample in random order, and how many rows there were."""
-    generator = random.Random(0)
-    sample: list[Row] = []
-    seen = 0
-    for seen, row in enumerate(rows, 1):
-        if seen <= size:
-            sample.append(row)
-        elif (slot := int(generator.random() * seen)) < size:
-            sample[slot] = row
-    generator.shuffle(sample)
-    return sample, seen

@@ -108,6 +108,9 @@ class Reader:
             parallel |= {
                 k: content(parallel[k]) for k in ("source", "target", "tsv") if parallel[k]
             }
+            if parallel["dataset"] and (folder := Path(parallel["dataset"])).is_dir():
+                files = sorted(file for file in folder.rglob("*") if file.is_file())
+                parallel["dataset"] = [content(str(file)) for file in files]
         for key in ("mono", "held_out"):
             described[key] = [content(name) for name in described[key]]
         return hashlib.sha256(repr(described).encode()).hexdigest()

@@ -2,16 +2,15 @@
 
 import re
 from pathlib import Path
-from typing import Any, Literal, Self, get_args
+from typing import Any, Literal, Self
 
-import torch
 from pydantic import Field, PositiveInt, model_validator
 
 from nc.errors import Error
-from nc.models.config import Architecture, Preset, Role, architecture
+from nc.models.config import ROLES, Architecture, Preset, Role, architecture
 from nc.schema import Schema, read_toml
 from nc.text.corpus import Summary
-from nc.text.prepare import Preparation
+from nc.text.filtering import Preparation
 from nc.text.sources import Data
 
 
@@ -79,7 +78,7 @@ class Recipe(Schema):
 
     def given(self, name: str) -> dict[str, Any]:
         """What the recipe says about a model. `direct-2` is a direct model with seed 2."""
-        match = re.fullmatch(rf"({'|'.join(get_args(Role))})(?:-(\d+)|-\w[\w-]*)?", name)
+        match = re.fullmatch(rf"({'|'.join(ROLES)})(?:-(\d+)|-\w[\w-]*)?", name)
         if not match:
             raise Error(
                 f"a model is named direct, channel, lm or r2l, or as in direct-2, not {name!r}"
@@ -95,7 +94,7 @@ class Recipe(Schema):
         self,
         name: str,
         corpus: Summary,
-        device: torch.device,
+        device: str,
         overrides: dict[str, Any],
         adapting: Architecture | None = None,
     ) -> Training:
@@ -118,9 +117,9 @@ _OPTIMISATION: dict[Preset, tuple[float, int, int]] = {
 }
 
 
-def _suited(given: dict[str, Any], corpus: Summary, device: torch.device) -> dict[str, Any]:
+def _suited(given: dict[str, Any], corpus: Summary, device: str) -> dict[str, Any]:
     """Settings for a corpus of this size. On a CPU, each model has to be done in a few hours."""
-    is_lm, on_cpu = given["role"] == "lm", device.type == "cpu"
+    is_lm, on_cpu = given["role"] == "lm", device == "cpu"
     lines = corpus.kept.get("train", 0) + (corpus.kept.get("mono", 0) if is_lm else 0)
     sizes: dict[Preset, float] = {"tiny": 0, "small": 5e3, "medium": 1e5, "base": 1e6, "big": 5e6}
     presets = [preset for preset, least in sizes.items() if lines >= least]

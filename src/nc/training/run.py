@@ -3,6 +3,7 @@
 import logging
 from contextlib import nullcontext
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -10,7 +11,9 @@ import torch
 from nc import ranks, tensor_file
 from nc.errors import Error
 from nc.files import exclusive, unused_name, write_atomically
+from nc.lineup import check_role
 from nc.manifest import FILE, Manifest, locked
+from nc.models.config import Role
 from nc.models.lexicon import Lexicon
 from nc.models.model import Model
 from nc.models.network import Transformer
@@ -24,6 +27,8 @@ from nc.training.state import changes_since
 log = logging.getLogger(__name__)
 
 WORK = "work"  # the folder in a system that only training needs
+# Written last, it tells a model that is in the system from one whose run was killed first.
+_RECEIPT = "added-at-step"
 _LEXICON_LINKS = 30_000_000  # about 1 GB while fitting
 
 
@@ -43,46 +48,64 @@ def train_model(
     """
     origin = {"data": corpus.summary.fingerprint, "--init-from": start and _digest(start)}
     folder, file = system / WORK / name, system / f"{name}.safetensors"
+    receipt = folder / _RECEIPT
+    model = _new_model(settings, corpus, start)
     folder.parent.mkdir(parents=True, exist_ok=True)
+    may_replace = follow_changes or (restart and name == "direct")
     is_first = ranks.rank() == 0
     refusal = f"another run is training {name} in {system}"
     with exclusive(folder.with_suffix(".lock"), refusal) if is_first else nullcontext():
         if is_first:
-            _manifest_for(corpus, system)
-            if file.exists() and not folder.exists() and not restart:
-                raise Error(
-                    f"{file} exists and has no run to resume: `train --restart` replaces it"
-                )
-            changed = follow_changes and changes_since(folder / CHECKPOINT, settings, origin)
-            if changed:
-                log.info("%s: the %s changed, so training starts again", name, changed)
-            if (changed or restart) and (folder / CHECKPOINT).exists():
-                _set_aside(folder)
-            folder.mkdir(exist_ok=True)
+            _manifest_with(
+                model, settings.role, file, corpus, may_replace
+            )  # fails now, not at the end
+            _clear_the_way(folder, file, settings, origin, restart, follow_changes)
         ranks.total(0)  # the others wait here until the folder is ready
 
-        model = _new_model(settings, corpus, start)
         trainer = Trainer(model.network.to(device), corpus, settings, folder, origin)
-        # Written last, it tells a model that is in the system from one whose run was killed first.
-        receipt, progress = folder / "added-at-step", trainer.state.progress
-        was_added = file.exists() and receipt.exists() and receipt.read_text() == str(progress.step)
-        if trainer.is_finished and was_added:
+        step = str(trainer.state.progress.step)
+        if (
+            trainer.is_finished
+            and file.exists()
+            and receipt.exists()
+            and receipt.read_text() == step
+        ):
             log.info("%s: already trained", name)
             return
         model.network = trainer.run()
         if is_first:
-            model.lexicon = _fit_lexicon(corpus) if settings.role == "direct" else None
+            if settings.role == "direct":
+                # A narrow domain would leave most of an adapted model's tokens out.
+                model.lexicon = (start and start.lexicon) or _fit_lexicon(corpus)
             with locked(system):
+                manifest = _manifest_with(model, settings.role, file, corpus, may_replace)
+                if settings.role == "direct" and not start and not manifest.models.direct[1:]:
+                    manifest = manifest.model_copy(update={"usual_length": corpus.summary.usual})
                 model.save(file, getattr(torch, settings.store))
-                _manifest_for(corpus, system).with_model(settings.role, file.name).write(system)
-            write_atomically(receipt, str(progress.step))
+                manifest.write(system)
+            write_atomically(receipt, str(trainer.state.progress.step))
 
 
-def _set_aside(folder: Path) -> None:
+def _clear_the_way(
+    folder: Path,
+    file: Path,
+    settings: Training,
+    origin: dict[str, Any],
+    restart: bool,
+    follow_changes: bool,
+) -> None:
     """Days of training are never deleted because of one changed flag."""
-    earlier = folder.rename(unused_name(folder.with_suffix(".earlier")))
-    folder.mkdir()
-    log.info("the earlier run is kept in %s", earlier)
+    has_run = (folder / CHECKPOINT).exists()
+    # A restart that was killed before its first checkpoint has a folder and no receipt.
+    is_under_way = folder.exists() and not (folder / _RECEIPT).exists()
+    if file.exists() and not (has_run or is_under_way or restart):
+        raise Error(f"{file} exists and has no run to resume: `train --restart` replaces it")
+    if changed := follow_changes and changes_since(folder / CHECKPOINT, settings, origin):
+        log.info("%s: the %s changed, so training starts again", folder.name, changed)
+    if folder.exists() and (changed or restart):
+        earlier = folder.rename(unused_name(folder.with_suffix(".earlier")))
+        log.info("the earlier run is kept in %s", earlier)
+    folder.mkdir(exist_ok=True)
 
 
 def _digest(model: Model) -> int:
@@ -114,25 +137,28 @@ def _new_model(settings: Training, corpus: Corpus, start: Model | None) -> Model
     )
 
 
-def _manifest_for(corpus: Corpus, system: Path) -> Manifest:
-    summary = corpus.summary
-    if not (system / FILE).exists():
-        return Manifest(
-            source_language=summary.source_language,
-            target_language=summary.target_language,
-            usual_length=summary.usual,
-        )
-    manifest = Manifest.read(system)
-    if manifest.target_language != summary.target_language:
+def _manifest_with(
+    model: Model, role: Role, file: Path, corpus: Corpus, may_replace: bool
+) -> Manifest:
+    """The system's manifest once it has the model, which has to fit the others."""
+    system, summary = file.parent, corpus.summary
+    languages = summary.model_dump(include={"source_language", "target_language"})
+    manifest = Manifest.read(system) if (system / FILE).exists() else Manifest(**languages)
+    check_role(model, role, manifest, "a model of this corpus")
+    peers = [name for name in manifest.models.direct if role == "direct" and name != file.name]
+    misfits = [
+        name
+        for name, peer in ((name, Model.load(system / name)) for name in peers)
+        if (peer.source, peer.target) != (model.source, model.target)
+    ]
+    if misfits and not may_replace:
         raise Error(
-            f"{system} translates into {manifest.target_language}, and this corpus into "
-            f"{summary.target_language}: choose another --out, or set --target-language"
+            f"this text gives other vocabularies than {system / misfits[0]} has, and an ensemble "
+            "needs the same: train on the same text, or choose another --out"
         )
-    return (
-        manifest
-        if manifest.models.direct
-        else manifest.model_copy(update={"usual_length": summary.usual})
-    )
+    direct = tuple(name for name in manifest.models.direct if name not in misfits)
+    models = manifest.models.model_copy(update={"direct": direct})
+    return manifest.model_copy(update={"models": models}).with_model(role, file.name)
 
 
 def _fit_lexicon(corpus: Corpus) -> Lexicon:
