@@ -69,6 +69,8 @@ def test_preparing_is_reproducible_and_never_overwrites(cli, data, tmp_path):
         (["de\ten"], "{de}\t{en}\r", []),
         (["\ufeffID\tEN\tDE"], "7\t{en}\t{de}", []),
         (["", "Source\tTarget\tlicence"], "{de}\t{en}\tCC-BY", []),
+        (["My corpus\t", "en\tde"], "{en}\t{de}", []),
+        ([], '"{de}"\t"{en}"', []),
         ([], "{en}\t{de}\tCC-BY", ["--columns", 2, 1]),
     ],
 )
@@ -93,6 +95,7 @@ def test_quotes_in_tsv_are_text_unless_a_spreadsheet_added_them(cli, tmp_path):
     [
         (["eins,one"], "line 1: expected 2 tab-separated columns"),
         (["eins\tone", "zwei\tdrei\ttwo three"], "line 2: 3 columns"),
+        (["eins\tone", 'zwei\t"two', 'lines"'], "line 3: a line break inside quotes"),
         (["1\teins\tone"], "--columns"),
         (["\t", "eins\t"], "no usable line"),
     ],

@@ -30,6 +30,7 @@ def vocabulary():
         TEXT.replace("\n", "\r\n").encode(),
         TEXT.encode("utf-8-sig"),
         TEXT[:-1].encode(),
+        TEXT.replace("bis", "\x1b[1;32mbis\x1b[0m").encode(),
         unicodedata.normalize("NFD", TEXT).encode(),
         TEXT.replace(" ", "\u00a0").encode(),
         TEXT.replace(" ", "  ").replace("\n", " \t\n").encode(),
@@ -49,6 +50,12 @@ def test_other_encodings_are_named_and_then_read(tmp_path, encoding, line):
     with pytest.raises(nc.Error, match=f"text, line {line}: not utf-8.*--encoding {encoding[:6]}"):
         list(read_lines(tmp_path / "text"))
     assert list(read_lines(tmp_path / "text", encoding)) == ["Hallo", *LINES]
+
+
+def test_old_mac_line_ends_are_not_taken_for_one_long_line(tmp_path):
+    (tmp_path / "text").write_bytes(TEXT.replace("\n", "\r").encode())
+    with pytest.raises(nc.Error, match="end in CR alone"):
+        list(read_lines(tmp_path / "text"))
 
 
 def test_a_cut_off_archive_is_an_error(tmp_path):

@@ -50,6 +50,8 @@ def read_toml(path: Path) -> dict[str, Any]:
 
 
 def check_format(found: object, supported: int, origin: object) -> None:
+    if not isinstance(found, int):
+        raise Error(f"{origin} needs a format number, as in: format = {supported}")
     if found != supported:
         raise Error(
             f"{origin} has format {found!r}, and this release reads format {supported}: "

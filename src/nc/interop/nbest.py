@@ -69,6 +69,8 @@ def read_candidates(
 def _read_file(path: Path, sources: Sequence[str], encoding: str, format: Format) -> list[_Entry]:
     lines, name = list(read_lines(path, encoding)), name_of(path)
     kind = _detect_format(lines) if format == "auto" else format
+    while kind == "jsonl" and lines and not lines[-1].strip():
+        lines.pop()
     if kind in ("plain", "jsonl") and len(lines) != len(sources):
         raise Error(f"{name} has {len(lines)} lines, and the source has {len(sources)}")
     entries = _parse(kind, lines, len(sources), path)

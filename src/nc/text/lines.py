@@ -22,8 +22,11 @@ from nc.files import atomic
 Item = TypeVar("Item")
 
 STANDARD_STREAM = Path("-")
-# Control characters that are not white space, the zero-width space, and stray byte order marks.
-_INVISIBLE = re.compile("[\x00-\x08\x0e-\x1b\x7f-\x84\x86-\x9f\u200b\ufeff\ud800-\udfff]")
+_INVISIBLE = re.compile(
+    "\x1b\\[[0-9;]*[A-Za-z]"  # a terminal's colour codes
+    "|[\x00-\x08\x0e-\x1b\x7f-\x84\x86-\x9f]"  # control characters that are not white space
+    "|[\u200b\ufeff\ud800-\udfff]"  # zero-width spaces, stray byte order marks and surrogates
+)
 _UNDECODED = re.compile("[\udc80-\udcff]")
 _COMPRESSED = (".gz", ".bz2", ".xz", ".zst")
 
@@ -46,6 +49,8 @@ def lines_or_none(path: Path, encoding: str = "utf-8") -> Iterator[str | None]:
                 # NULs in the first line are how UTF-16 looks. Later ones are dirt.
                 if _UNDECODED.search(line) or (number == 0 and "\0" in line):
                     raise UnicodeError
+                if number == 0 and line.count("\r") > 1 and not line.endswith("\n"):
+                    raise ValueError("its lines end in CR alone; save it with LF or CRLF")
                 number += 1
                 text = line.removesuffix("\n").removesuffix("\r")
                 if len(text) <= limits.LINE_CHARACTERS:

@@ -13,6 +13,7 @@ from nc.errors import Error, first_line, import_extra
 from nc.files import atomic, exclusive
 from nc.schema import Schema
 from nc.text.lines import aligned, lines_or_none
+from nc.text.tsv import tsv_pairs
 
 log = logging.getLogger(__name__)
 
@@ -85,7 +86,10 @@ class Reader:
         if parallel.dataset:
             yield from self._dataset_pairs(parallel, parallel.split or split)
         elif parallel.tsv:
-            yield from self._tsv_pairs(parallel.tsv, parallel.columns)
+            languages = self.data.source_language, self.data.target_language
+            yield from tsv_pairs(
+                self.lines(parallel.tsv), parallel.tsv, languages, parallel.columns
+            )
         elif parallel.source and parallel.target:
             names = [parallel.source, parallel.target]
             rows = aligned([self.lines(name) for name in names], names)
@@ -114,37 +118,6 @@ class Reader:
         for key in ("mono", "held_out"):
             described[key] = [content(name) for name in described[key]]
         return hashlib.sha256(repr(described).encode()).hexdigest()
-
-    def _tsv_pairs(self, name: str, columns: tuple[int, int] | None) -> Iterator[RawPair]:
-        first, second = (column - 1 for column in columns or (1, 2))
-        languages = [self.data.source_language.lower(), self.data.target_language.lower()]
-        headers = (languages, ["source", "target"], ["src", "tgt"], ["src", "trg"])
-        width = 0
-        for number, line in enumerate(self.lines(name), 1):
-            if line is None or not line.strip():
-                yield line, line
-                continue
-            cells = [_unquoted(cell) for cell in line.split("\t")]
-            if not width:
-                width = len(cells)
-                titles = [cell.strip().lower() for cell in cells]
-                if header := next((h for h in headers if set(h) <= set(titles)), None):
-                    first, second = (first, second) if columns else map(titles.index, header)
-                    continue
-                if width > 2 and not columns and titles[0].isdigit():
-                    raise Error(f"{name} starts with a column of numbers: give --columns, as 2 3")
-            if max(first, second) >= width:
-                raise Error(
-                    f"{name}, line {number}: expected {max(first, second) + 1} tab-separated "
-                    f"columns, found {width}"
-                )
-            if any(map(str.strip, cells[width:])):
-                raise Error(
-                    f"{name}, line {number}: {len(cells)} columns where the first row has {width}; "
-                    "a tab inside the text makes the pair ambiguous"
-                )
-            cells += [""] * (width - len(cells))
-            yield cells[first], cells[second]
 
     def _dataset_pairs(self, parallel: Parallel, split: str) -> Iterator[RawPair]:
         datasets = import_extra("datasets", "datasets")
@@ -187,10 +160,3 @@ class Reader:
                         "takes a local folder"
                     ) from None
         return path
-
-
-def _unquoted(cell: str) -> str:
-    """Undo a spreadsheet's quoting, which it uses for text with quotes. Other quotes are text."""
-    inner = cell[1:-1]
-    quoted = cell[:1] == cell[-1:] == '"' and '""' in inner and '"' not in inner.replace('""', "")
-    return inner.replace('""', '"') if quoted else cell

@@ -98,7 +98,7 @@ class Recipe(Schema):
         overrides: dict[str, Any],
         adapting: Architecture | None = None,
     ) -> Training:
-        given = self.given(name) | overrides
+        given = Training.parse(self.given(name) | overrides).model_dump(exclude_unset=True)
         suited = _suited(given, corpus, device)
         if adapting:
             # A trained model needs a gentler rate, and soon overfits a small domain.
