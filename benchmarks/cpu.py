@@ -45,7 +45,7 @@ def ours(system: nc.System, options: dict) -> Contestant:
         found = system.translate(lines, **options)
         return time.perf_counter() - started, [b.text for b in found], [b.score for b in found]
 
-    return Contestant(translate, is_slow="exact" in options)
+    return Contestant(translate, is_slow=options in (OURS[EXACT], OURS["rerank 50"]))
 
 
 def peer(command: str, kind: str, sample: list[str]) -> Contestant:
@@ -132,9 +132,9 @@ def main(
     Parameters
     ----------
     reference
-        Also measure BLEU. The slow searches of ours then translate all of the source once more.
+        Also measure BLEU. The slow searches then translate all of the source once more.
     sample
-        The sentences that the exact searches are timed on.
+        The sentences that the slow searches are timed on.
     """
     logging.disable(logging.WARNING)
     loaded = nc.System.load(system, "cpu")
@@ -158,7 +158,7 @@ def main(
     for name, one in contestants.items():
         if metric and one.is_slow and name != FAIRSEQ:
             _, one.texts, one.scores = one.translate(lines)
-        # fairseq's online search would take half an hour, and it is the same search as ours.
+        # fairseq's online search would take many minutes, and it is the same search as ours.
         texts = contestants[EXACT].texts if name == FAIRSEQ else one.texts
         bleu = metric.of_texts(texts) if metric else float("nan")
         points[name] = 1000 * one.seconds, bleu

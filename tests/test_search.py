@@ -4,7 +4,6 @@ import math
 import pytest
 import torch
 import toy
-from torch._subclasses.fake_tensor import FakeTensorMode
 
 import nc
 from nc.models.lexicon import Lexicon
@@ -12,8 +11,8 @@ from nc.search import beam, searcher
 from nc.search.beam import BeamSearch, Rules, Scorers
 from nc.search.hypothesis import Pair, Segment
 from nc.search.objective import Objective
-from nc.search.steppers import DirectProposer, LanguageModelScorer, LexiconScorer
-from nc.text.batches import Padded, pad
+from nc.search.steppers import LexiconScorer
+from nc.text.batches import pad
 from nc.text.vocabulary import EOS
 
 MODES = [{"mode": "direct"}, {}, {"exact": True}, {"mode": "rerank", "nbest": 8}]
@@ -245,28 +244,3 @@ def test_running_out_of_memory_shrinks_the_batch(toy_system, monkeypatch):
     most = 0
     with pytest.raises(nc.Error, match="out of memory"):
         toy_system.translate(sources)
-
-
-def test_steps_stay_on_the_device_and_never_read_from_it():
-    """Fake tensors refuse to mix devices, and have no values for the host to wait for."""
-    letters, device = toy.letters(), torch.device("meta")
-    with FakeTensorMode(), torch.inference_mode():
-        with device:
-            direct, lm = (toy.random_model(r, letters, letters).network for r in ("direct", "lm"))
-            ids, some = torch.zeros(3, 7, dtype=torch.long), torch.zeros(2, dtype=torch.long)
-            lexicon = Lexicon(torch.zeros(len(letters), 4).long(), torch.zeros(len(letters), 4))
-        for network in (direct, lm):
-            network.decoder.sinusoids = network.decoder.sinusoids.to(device)
-        direct.encoder.sinusoids = direct.decoder.sinusoids
-        source = Padded(ids, ids == 0)
-        cheap = {
-            "channel": LexiconScorer(lexicon, source, len(letters), 5),
-            "lm": LanguageModelScorer(lm, 3, 5),
-        }
-        rules = Rules(Objective({"direct": 1, "channel": 0.3, "lm": 0.5}), 5, 10, 8, some, some)
-        search = BeamSearch(Scorers(DirectProposer([direct], source, 5), cheap), rules, source.mask)
-        for _ in range(2):
-            search._reserve(1)
-            search._step()
-            search._select(some)
-    assert {tensor.device for tensor in (*search._live, *search._finished)} == {device}

@@ -17,7 +17,7 @@ class LateReader:
         if value.is_cpu:
             return value
         earlier = self._pending
-        copy = value.to("cpu", non_blocking=True)
+        copy = value.to("cpu", non_blocking=True, copy=True)
         self._pending = copy, torch.cuda.current_stream().record_event()
         if earlier is None:
             return None

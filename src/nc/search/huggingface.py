@@ -7,15 +7,17 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.overrides import TorchFunctionMode
 
 from nc import limits
 from nc.errors import Error, first_line, import_extra
+from nc.models.ops import linear
 from nc.search.hypothesis import Pair
 from nc.search.prefix_tree import forests
 from nc.search.protocols import SentenceScorer
 from nc.text.batches import by_length, pad
 
-_LOGITS_AT_ONCE = {"cpu": 1 << 24, "cuda": 1 << 28}
+_LOGITS_AT_ONCE = {"cpu": 1 << 25, "cuda": 1 << 28}
 
 Ids = tuple[int, ...]
 
@@ -46,6 +48,20 @@ def load_scorer(name: str, role: str, prompt: str, device: torch.device) -> Sent
     )
 
 
+class _OurLinear(TorchFunctionMode):
+    """Sends a model's matrix products through `linear`, which is twice as fast on some CPUs."""
+
+    def __torch_function__(
+        self, function: Any, types: Any, inputs: Any = (), keywords: Any = None
+    ) -> Any:
+        if function is torch.addmm and not keywords and inputs[0].dim() == 1:  # as GPT-2 has them
+            bias, x, weight = inputs
+            return linear(x, weight.T, bias)
+        return (linear if function is torch.nn.functional.linear else function)(
+            *inputs, **keywords or {}
+        )
+
+
 class _Pretrained:
     def __init__(self, model: Any, tokeniser: Any) -> None:
         self._model, self._tokeniser = model, tokeniser
@@ -59,6 +75,10 @@ class _Pretrained:
     def _ids(self, pair: Pair) -> tuple[Ids, Ids]:
         """What the model reads and what it predicts."""
         raise NotImplementedError
+
+    def _logits(self, **inputs: Tensor) -> Tensor:
+        with _OurLinear():
+            return self._model(**inputs, use_cache=False).logits
 
     def _encode_anew(self, text: str, field: str = "text", specials: bool = True) -> Ids:
         with self._lock:
@@ -99,12 +119,11 @@ class ChannelModel(_Pretrained):
             chosen = [examples[i] for i in batch]
             read, predicted = (pad(side).to(device) for side in zip(*chosen, strict=True))
             labels = predicted.ids.masked_fill(~predicted.mask, -100)
-            logits = self._model(
+            logits = self._logits(
                 input_ids=read.ids,
                 attention_mask=read.mask.long(),
                 decoder_input_ids=self._model.prepare_decoder_input_ids_from_labels(labels),
-                use_cache=False,
-            ).logits
+            )
             for example, row in zip(chosen, _picked(logits, predicted.ids).tolist(), strict=True):
                 found[example] = row[: len(example[1])]
         return [found[self._ids(pair)] for pair in pairs]
@@ -149,9 +168,7 @@ class LanguageModel(_Pretrained):
         scored: list[list[float]] = [[]] * len(sequences)
         for batch in by_length(list(map(len, sequences)), self._tokens_at_once):
             ids = pad([(self._start, *sequences[i]) for i in batch]).to(self._model.device).ids
-            logits = self._model(
-                input_ids=ids[:, :-1], attention_mask=torch.ones_like(ids[:, 1:]), use_cache=False
-            ).logits
+            logits = self._logits(input_ids=ids[:, :-1], attention_mask=torch.ones_like(ids[:, 1:]))
             for i, row in zip(batch, _picked(logits, ids[:, 1:]).tolist(), strict=True):
                 scored[i] = row[: len(sequences[i])]
         return scored
@@ -160,12 +177,11 @@ class LanguageModel(_Pretrained):
         scored: list[list[float]] = [[]] * len(sequences)
         device = self._model.device
         for forest in forests(sequences, groups, self._start, self._tokens_at_once, device):
-            logits = self._model(
+            logits = self._logits(
                 input_ids=forest.tokens,
                 position_ids=forest.depths,
                 attention_mask=torch.where(forest.visible, 0.0, torch.finfo(torch.float32).min),
-                use_cache=False,
-            ).logits
+            )
             edges = logits.flatten(0, 1).log_softmax(-1)[
                 forest.edge_nodes, forest.edge_tokens[:, 0]
             ]
