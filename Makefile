@@ -44,4 +44,4 @@ bench: $(INSTALLED)
 		$(call flag,--fairseq,$(FAIRSEQ)) $(call flag,--ctranslate2,$(CTRANSLATE2)) $(ARGS)
 
 bench-cuda: $(INSTALLED)
-	@$(BIN)/python benchmarks/cuda.py $(call flag,--system,$(SYSTEM))
+	@$(BIN)/python benchmarks/gpu.py $(call flag,--system,$(SYSTEM))

@@ -4,6 +4,10 @@ import nc
 
 SENTENCES = [
     "Wo ist der Bahnhof?",
+    "Ich habe meinen Regenschirm im Zug vergessen.",
+    "Leider kann ich mich nicht mehr an den Namen des Hotels erinnern.",
+    "Mein Bruder sucht schon seit Monaten eine billige Wohnung in der Stadt.",
+    "Ich bin müde. Es war ein langer Tag. Gute Nacht!",
 ]
 
 system = nc.System.load()
