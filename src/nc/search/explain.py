@@ -11,7 +11,7 @@ from nc.search.scorers import checked_log_probs, judge, tokens_at_once
 from nc.search.workers import Workers
 
 # A word is flagged when the channel gives one of its tokens a lower log-probability than this.
-UNACCOUNTED_BELOW = -5.0
+UNACCOUNTED_BELOW = -7.0
 
 
 def explain(

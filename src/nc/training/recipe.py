@@ -73,7 +73,10 @@ class Recipe(Schema):
         path = path if path.suffix else path.with_suffix(".toml")
         recipe = cls.parse(read_toml(path), path)
         for name in recipe.models:
-            Training.parse(recipe.given(name), f"{path}, model {name}")
+            try:
+                Training.parse(recipe.given(name))
+            except Error as error:
+                raise Error(f"{path}, model {name}: {error}") from None
         return recipe
 
     def given(self, name: str) -> dict[str, Any]:
