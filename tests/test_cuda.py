@@ -6,7 +6,6 @@ import toy
 
 import nc
 from nc.models.model import Model
-from nc.search import searcher
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 
@@ -15,9 +14,8 @@ MODES = [{"mode": "direct"}, {}, {"exact": True}, {"mode": "rerank", "nbest": 8}
 
 @pytest.mark.parametrize("replay", [False, True])
 @pytest.mark.parametrize("options", MODES)
-def test_float32_equals_cpu(trained, toy_system, monkeypatch, options, replay):
-    monkeypatch.setattr(searcher, "_REPLAY_BELOW", float("inf") if replay else 0)
-    on_gpu = nc.System.load(trained, "cuda", precision="float32")
+def test_float32_equals_cpu(trained, toy_system, options, replay):
+    on_gpu = nc.System.load(trained, "cuda", precision="float32", cuda_graphs=replay)
     for lines in (toy.pairs(60, 8)[0], toy.pairs(3, 9)[0]):
         found, expected = on_gpu.translate(lines, **options), toy_system.translate(lines, **options)
         assert [one.text for one in found] == [one.text for one in expected]
@@ -35,8 +33,7 @@ def test_half_precision_scores_are_close(trained, toy_system, precision):
 
 
 @pytest.mark.parametrize(("options", "per_step"), [({}, 0), ({"exact": True}, 1)])
-def test_the_host_waits_for_the_latest_step_at_most_once(monkeypatch, options, per_step):
-    monkeypatch.setattr(searcher, "_REPLAY_BELOW", 0)
+def test_the_host_waits_for_the_latest_step_at_most_once(options, per_step):
     system = toy.random_system(device="cuda")
 
     def waits_and_steps(line):

@@ -13,7 +13,6 @@ from nc.models.lexicon import Lexicon
 from nc.search import beam
 from nc.search.beam import BeamSearch, Rules, Scorers
 from nc.search.objective import Objective
-from nc.search.searcher import Searcher
 from nc.search.steppers import DirectProposer, LanguageModelScorer, LexiconScorer
 from nc.text.batches import Padded
 
@@ -55,7 +54,7 @@ def test_the_branches_that_a_gpu_takes_give_the_same_results(
     monkeypatch.setattr(torch.Tensor, "is_cpu", False)
     monkeypatch.setattr(torch.cuda, "current_stream", mock.Mock())
     monkeypatch.setattr(beam, "run_and_record", run_and_tape)
-    monkeypatch.setattr(Searcher, "_is_bound_by_launches", lambda self, sentences: replay)
+    monkeypatch.setattr(toy_system.workers, "cuda_graphs", replay)
     for a, b in zip(toy_system.translate(lines, nbest=5, **options), expected, strict=True):
         assert [one.text for one in a.nbest] == [one.text for one in b.nbest]
         assert a.log_probs == pytest.approx(b.log_probs, abs=1e-3)

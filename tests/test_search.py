@@ -236,8 +236,8 @@ def test_running_out_of_memory_shrinks_the_batch(toy_system, monkeypatch):
     expected = [best.text for best in toy_system.translate(sources)]
     search, most = searcher.Searcher._search_batch, 3
 
-    def cramped(self, batch):
-        return torch.empty(1 << 50) if len(batch) > most else search(self, batch)
+    def cramped(self, batch, may_replay):
+        return torch.empty(1 << 50) if len(batch) > most else search(self, batch, may_replay)
 
     monkeypatch.setattr(searcher.Searcher, "_search_batch", cramped)
     assert [best.text for best in toy_system.translate(sources)] == expected

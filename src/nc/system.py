@@ -51,6 +51,7 @@ class System:
         *,
         threads: int | None = None,
         precision: Precision | None = None,
+        cuda_graphs: bool = False,
         channel: str | Path | None = None,
         lm: str | Path | None = None,
         channel_prompt: str = "",
@@ -65,7 +66,7 @@ class System:
         else:
             folder = BUNDLED if folder is None else Path(folder)
             manifest = Manifest.read(folder)
-        workers = Workers(choose_device(device), threads)
+        workers = Workers(choose_device(device), threads, cuda_graphs)
         replaced: dict[Role, str | Path | None] = {"channel": channel, "lm": lm}
         for role, name in replaced.items():
             if name:

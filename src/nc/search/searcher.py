@@ -1,6 +1,7 @@
 """Giving each model its job in a search, and turning the search's tensors into hypotheses."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 
 import torch
 
@@ -20,7 +21,7 @@ from nc.text.vocabulary import EOS
 _CPU_BEAM_TOKENS = 14_000  # source tokens times beams in a batch
 _CUDA_BEAM_TOKENS = 1_000_000
 _OVERHEAD_TOKENS = 10  # what a sentence costs whatever its length, in logits above all
-# Below this many multiplications a step, a GPU waits for launches, and a replayed graph is faster.
+# Below this many multiplications a step, a GPU should be waiting for launches: an estimate.
 _REPLAY_BELOW = 2e10
 SPARES = 3  # hypotheses that a steered search finishes beyond k1, since the judges may prefer one
 
@@ -59,16 +60,17 @@ class Searcher:
     def search(self, sources: Sequence[Segment], workers: Workers) -> list[list[Hypothesis]]:
         """Each source's hypotheses, best first."""
         lengths = [len(source.ids) + _OVERHEAD_TOKENS for source in sources]
-        return workers.map(self._search_batch, sources, lengths, self._batch_tokens())
+        search = partial(self._search_batch, may_replay=workers.cuda_graphs)
+        return workers.map(search, sources, lengths, self._batch_tokens())
 
-    def _search_batch(self, sources: Sequence[Segment]) -> list[list[Hypothesis]]:
+    def _search_batch(self, sources: Sequence[Segment], may_replay: bool) -> list[list[Hypothesis]]:
         source = pad([one.ids for one in sources]).to(self._device)
         scorers = Scorers(
             DirectProposer([model.network for model in self._direct], source, self._rules.beams),
             self._cheap_scorers(source),
             self._costly_scorers(sources) if self._options.exact else {},
         )
-        replay = not scorers.costly and self._is_bound_by_launches(len(sources))
+        replay = may_replay and not scorers.costly and self._is_bound_by_launches(len(sources))
         finished, names = BeamSearch(scorers, self._rules, source.mask).run(replay), scorers.names
         del scorers  # the judges can use the caches' memory
         lists = self._hypotheses(sources, finished, names)
@@ -130,8 +132,6 @@ class Searcher:
         return [*self._direct, self._lm] if self._lm else list(self._direct)
 
     def _is_bound_by_launches(self, sentences: int) -> bool:
-        if self._device.type != "cuda":
-            return False
         shape = self._direct[0].network.shape
         weights = shape.width * (len(self._vocabulary) + shape.decoder_layers * 4 * shape.ffn)
         return sentences * self._rules.beams * weights < _REPLAY_BELOW

@@ -23,10 +23,13 @@ _GPU_TURN = threading.Lock()  # callers' threads share the free memory and the g
 
 
 class Workers:
-    def __init__(self, device: torch.device, threads: int | None = None) -> None:
+    def __init__(
+        self, device: torch.device, threads: int | None = None, cuda_graphs: bool = False
+    ) -> None:
         if threads is not None and not 1 <= threads <= 1024:
             raise Error("threads must be from 1 to 1024")
         self.device = device
+        self.cuda_graphs = cuda_graphs and device.type == "cuda"
         self._threads = threads or torch.get_num_threads()
 
     def map(
