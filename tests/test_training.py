@@ -70,7 +70,7 @@ def test_the_make_targets_learn_a_toy_task(data, tmp_path):
         made = toy.run_process(["make", "-s", "-C", toy.ROOT, target, *variables], text=True)
         assert made.returncode == 0, made.stderr
     sources, targets = toy.pairs(20, 9)
-    command = made.stdout.strip().replace("python", sys.executable, 1)
+    command = made.stdout.strip()
     decoded = toy.run_process(["sh", "-c", command], input="\n".join(sources), encoding="utf-8")
     assert sum(map(str.__eq__, decoded.stdout.splitlines(), targets)) >= 18
 

@@ -245,10 +245,9 @@ class System:
             tuned or given or roles in ([], ["direct"]) or (configuration.name, way) in self._warned
         ):
             self._warned.add((configuration.name, way))
+            flag = " --candidates" if way == "candidates" else ""
             log.warning(
-                "%s is untuned (%s): `noisy-channel tune` finds its weights",
-                configuration.name,
-                way,
+                "%s is untuned: `noisy-channel tune%s` finds its weights", configuration.name, flag
             )
         weights = (tuned or untuned_weights(configuration)).model_copy(update=given)
         terms = weights.features | dict(feature_weights or {})

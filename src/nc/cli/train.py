@@ -1,4 +1,7 @@
+import logging
 import shlex
+import shutil
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,6 +14,8 @@ from nc.devices import choose_device
 from nc.errors import Error
 from nc.manifest import Manifest
 from nc.models.config import Preset
+
+log = logging.getLogger(__name__)
 
 
 @Flat
@@ -66,15 +71,21 @@ def train(
     device, overrides = training.set_up()
     recipe = text.recipe(training.recipe)
     pipeline.train(model, recipe, out, device, overrides, corpus, init_from, restart)
+    log.info("a new model needs new weights: run `noisy-channel tune` once all are trained")
     print_decode_command(out)
 
 
 def print_decode_command(system: Path) -> None:
     if ranks.rank() == 0:
         models = Manifest.read(system).models
-        command = f"python -m nc.decode --system {shlex.quote(str(system))}"
+        # The interpreter by its path, unless that is the one that `python` finds.
+        python = (
+            "python" if shutil.which("python") == sys.executable else shlex.quote(sys.executable)
+        )
+        command = f"{python} -m nc.decode --system {shlex.quote(str(system))}"
         if not models.direct:
             command += "  # once it has a direct model"
         elif models.r2l:
             command += " --mode rerank"
+        log.info("to translate with it:")
         print(command)

@@ -68,9 +68,10 @@ def tune(
     ways += ["exact"] if exact and not offers else []
     measure = Metric(metric, references, system.manifest.target_language)
     results = list(Tuner(system, sources, measure, trials, offers).tune_all(ways, nbest))
+    print(f"{'mode':<11}{'models':<24}{measure.label:>6}  weights")
     for tuned in results:
         heading = f"{tuned.way:<11}{tuned.configuration.name:<24}"
-        print(f"{heading}{tuned.score:6.2f} {measure.label}  {_as_flags(tuned.weights)}")
+        print(f"{heading}{tuned.score:6.2f}  {_as_flags(tuned.weights)}")
 
     if out:
         with new_folder(out) as draft:

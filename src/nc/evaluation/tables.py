@@ -121,7 +121,12 @@ class Evaluator:
         row.seconds, row.tuned = seconds, tuned is not None
         row.weights = {name: getattr(weights, name) for name in (*configuration.roles, "lenpen")}
         row.weights |= weights.features
-        log.info("%s, %s: %.2f BLEU", row.name, f"rerank {nbest}" if nbest else way, row.bleu)
+        log.info(
+            "%s, %s: %.2f BLEU on the test set",
+            row.name,
+            f"rerank {nbest}" if nbest else way,
+            row.bleu,
+        )
         if configuration.parts - {"DIR"} == {"CH", "LM"} and (
             candidates or (nbest and nbest <= 50)
         ):

@@ -96,7 +96,13 @@ class Tuner:
                 point, score = self._tune_on_lists(configuration, way, nbest)
             self._tuned[key] = Tuned(configuration, way, _as_weights(point, way), score)
             label = f"rerank {nbest}" if way == "rerank" else way
-            log.info("tuned %s, %s: %.2f %s", configuration.name, label, score, self._metric.label)
+            log.info(
+                "tuned %s, %s: %.2f %s on the validation set",
+                configuration.name,
+                label,
+                score,
+                self._metric.label,
+            )
         return self._tuned[key]
 
     def _tune_on_lists(
