@@ -58,6 +58,16 @@ def test_the_softmax_sums_to_one_and_all_its_forms_agree(role, shape):
     torch.testing.assert_close(network.loss(hidden, tokens[:, 0], 0.0), expected)
 
 
+@pytest.mark.parametrize("shape", [{}, {"tied_output": False, "output_bias": True}])
+@torch.no_grad()
+def test_the_softmax_of_common_tokens_is_an_upper_bound(shape):
+    softmax = toy.random_model("direct", LETTERS, LETTERS, **shape).network.tokens
+    hidden, tokens = torch.randn(99, 16), torch.randint(len(LETTERS), (99,))
+    exact = softmax.pick(hidden, tokens[:, None])[:, 0]
+    assert (softmax.pick_at_most(hidden, tokens, 9) > exact).all()
+    torch.testing.assert_close(softmax.pick_at_most(hidden, tokens, len(LETTERS)), exact)
+
+
 def test_the_smoothed_loss_and_its_gradients_equal_pytorchs():
     network = toy.random_model("direct", LETTERS, LETTERS).network
     hidden, tokens = torch.randn(77, 16, requires_grad=True), torch.randint(len(LETTERS), (77,))

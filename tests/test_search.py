@@ -152,7 +152,7 @@ def test_the_channel_changes_which_prefix_survives():
         tokens = BeamSearch(Scorers(Scripted(), **scorers), rules, source.mask).run().tokens
         return tokens[0, :, :2].tolist()
 
-    def channel(sentences, prefixes):
+    def channel(sentences, prefixes, floors):
         return torch.where(prefixes[:, 0] == 3, -1.0, -9.0)
 
     # With one beam, the direct model's only hypothesis starts with 2: no reranking could give 3.

@@ -33,6 +33,16 @@ class FullSoftmax(nn.Module):
         """The log-probabilities of `tokens` [R, n] after `hidden` [R, D]."""
         return self.log_probs(hidden).gather(1, tokens)
 
+    def pick_at_most(self, hidden: Tensor, tokens: Tensor, common: int) -> Tensor:
+        """An upper bound on `pick` for `tokens` [R]: the softmax of it and the commonest alone."""
+        table = self.table if self.output is None else self.output
+        own = (hidden * F.embedding(tokens, table)).sum(-1)
+        own += 0 if self.bias is None else self.bias[tokens]
+        logits = linear(hidden, table[:common], None if self.bias is None else self.bias[:common])
+        first = logits[:, 0].clone()
+        rivals = first - log_softmax(logits)[:, 0]
+        return own - torch.where(tokens < common, rivals, rivals.logaddexp(own))
+
     def loss(self, hidden: Tensor, tokens: Tensor, smoothing: float) -> Tensor:
         """The summed cross-entropy of `tokens` [R] after `hidden` [R, D]."""
         return _SmoothedCrossEntropy.apply(self._logits(hidden), tokens[:, None], smoothing)

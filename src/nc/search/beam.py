@@ -191,11 +191,13 @@ class BeamSearch:
         bounds = bounds.masked_fill(live.done[:, None], NEVER)
         totals = {name: torch.full_like(bounds, NEVER) for name in self._scorers.costly}
 
-        def score(rows: Tensor, columns: Tensor) -> None:
+        def score(rows: Tensor, columns: Tensor, slack: Tensor | None = None) -> None:
             prefixes = live.tokens[rows, parents[rows, columns], : self._steps_taken + 1]
             prefixes[:, -1] = tokens[rows, columns]
             for name, scorer in self._scorers.costly.items():
-                totals[name][rows, columns] = scorer(live.numbers[rows], prefixes)
+                weight = objective.of_prefix({name: 1}, live.source_lengths[rows, 0], length)
+                floors = None if slack is None else -slack[rows, columns] / weight
+                totals[name][rows, columns] = scorer(live.numbers[rows], prefixes, floors)
 
         goes_on = tokens != EOS
         first = bounds.where(goes_on, NEVER).topk(self._rules.beams).indices
@@ -205,7 +207,7 @@ class BeamSearch:
         worst = scores.where(goes_on, NEVER).gather(1, first).amin(1, keepdim=True)
         rows, columns = (bounds > worst).scatter_(1, first, False).nonzero(as_tuple=True)
         if len(rows):
-            score(rows, columns)
+            score(rows, columns, slack=bounds - worst)
         return totals
 
     def _keep_ended(

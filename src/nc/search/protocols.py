@@ -1,6 +1,6 @@
 """All that search knows about models."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Protocol
 
 from torch import Tensor
@@ -33,9 +33,11 @@ class PrefixScorer(FollowsBeams, Protocol):
         """The log-probability of each beam extended by `tokens` [B, K, n], given its own [B, K]."""
 
 
-# Scores a prefix from scratch, so it sees only the candidates that it could still make win:
-# sentence numbers [R] and prefixes [R, T] to log-probabilities [R].
-CostlyScorer = Callable[[Tensor, Tensor], Tensor]
+class CostlyScorer(Protocol):
+    """Scores a prefix from scratch, so it sees only the candidates that could still be kept."""
+
+    def __call__(self, sentences: Tensor, prefixes: Tensor, floors: Tensor | None) -> Tensor:
+        """The log-probabilities [R] of `prefixes` [R, T]. One under its floor may be -inf."""
 
 
 class SentenceScorer(Protocol):
