@@ -96,11 +96,11 @@ def timings(name: str, system: nc.System, lines: dict[str, list[str]], peaks: to
         seconds = best_time(partial(translate, lines[mode]), 2) / len(parts)
         memory = torch.cuda.max_memory_allocated() / 2**30
         alone = partial(best_time, partial(translate, lines[mode][:1]), 3)
-        with mock.patch.object(system.workers, "cuda_graphs", True):
-            replayed = alone()
+        with mock.patch.object(system.workers, "cuda_graphs", False):
+            eager = alone()
         print(
             f"| {name} | {mode} | {len(parts):,} | {1 / seconds:,.0f} | {1 / floor:,.0f} "
-            f"| {memory:.1f} | {1000 * alone():.0f} | {1000 * replayed:.0f} |",
+            f"| {memory:.1f} | {1000 * alone():.0f} | {1000 * eager:.0f} |",
             flush=True,
         )
 
@@ -114,7 +114,7 @@ def main(system: Path | None = None) -> None:
     print(f"{operations / 1e12:.0f} TFLOP/s, {bandwidth / 1e12:.2f} TB/s\n")
     agrees = agreement(system, device)
 
-    print("\n| models | mode | sentences | a second | roofline | GiB | one, ms | with graphs |")
+    print("\n| models | mode | sentences | a second | roofline | GiB | one, ms | no graphs |")
     print("|---|---|---|---|---|---|---|---|")
     peaks = torch.tensor([operations, bandwidth])
     strides = {"direct": 1, "default": 1, "rerank 50": 6, "exact": 6}

@@ -7,14 +7,14 @@ from synthetic import MODES, best_time, fixed_lengths, random_sentences, random_
 
 #        preset, vocabulary, tokens a sentence, sentences
 CASES = [
-    ("small", 4000, 10, 400),
-    ("small", 4000, 20, 200),
-    ("small", 4000, 40, 100),
-    ("small", 4000, 80, 50),
+    ("small", 4000, 10, 200),
+    ("small", 4000, 20, 100),
+    ("small", 4000, 40, 50),
+    ("small", 4000, 80, 24),
     ("tiny", 4000, 20, 400),
-    ("medium", 8000, 20, 100),
-    ("base", 32_000, 20, 40),
-    ("big", 32_000, 20, 20),
+    ("medium", 8000, 20, 40),
+    ("base", 32_000, 20, 12),
+    ("big", 32_000, 20, 6),
 ]
 # Dearer searches get fewer sentences, down to one for each of two cores.
 FEWER = {"direct": 1, "default": 1, "rerank 50": 10, "exact": 100}
@@ -27,9 +27,11 @@ if __name__ == "__main__":
         seconds = {}
         with fixed_lengths():
             for mode, options in MODES.items():
+                if (mode, preset) == ("exact", "big"):  # too slow to wait for
+                    continue
                 lines = random_sentences(max(2, count // FEWER[mode]), tokens)
                 translate = partial(system.translate, lines, **options)
-                seconds[mode] = best_time(translate, 1 if mode == "exact" else 2) / len(lines)
+                seconds[mode] = best_time(translate, 2 if mode == "direct" else 1) / len(lines)
         direct = seconds.pop("direct")
         ratios = " | ".join(f"{time / direct:.1f}×" for time in seconds.values())
         print(f"| {preset} | {size:,} | {tokens} | {1000 * direct:.1f} | {ratios} |", flush=True)

@@ -35,6 +35,7 @@ def test_half_precision_scores_are_close(trained, toy_system, precision):
 @pytest.mark.parametrize(("options", "per_step"), [({}, 0), ({"exact": True}, 1)])
 def test_the_host_waits_for_the_latest_step_at_most_once(options, per_step):
     system = toy.random_system(device="cuda")
+    system.workers.cuda_graphs = False
 
     def waits_and_steps(line):
         with warnings.catch_warnings(record=True) as caught:

@@ -51,7 +51,7 @@ class System:
         *,
         threads: int | None = None,
         precision: Precision | None = None,
-        cuda_graphs: bool = False,
+        cuda_graphs: bool = True,
         channel: str | Path | None = None,
         lm: str | Path | None = None,
         channel_prompt: str = "",

@@ -43,8 +43,6 @@ class SystemFlags:
     threads: Threads = None
     precision: Precision | None = None
     """Of our own models. By default, float16 on CUDA and float32 on CPU."""
-    cuda_graphs: bool = False
-    """Replay the steps of small batches as CUDA graphs. `make bench-cuda` shows if it pays."""
 
     def load(self, needs_direct: bool = True) -> System:
         """Where no direct model is needed, `--channel` and `--lm` stand without a system."""

@@ -24,7 +24,7 @@ _GPU_TURN = threading.Lock()  # callers' threads share the free memory and the g
 
 class Workers:
     def __init__(
-        self, device: torch.device, threads: int | None = None, cuda_graphs: bool = False
+        self, device: torch.device, threads: int | None = None, cuda_graphs: bool = True
     ) -> None:
         if threads is not None and not 1 <= threads <= 1024:
             raise Error("threads must be from 1 to 1024")
