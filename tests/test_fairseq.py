@@ -48,7 +48,7 @@ def test_converted_models_score_as_in_fairseq_and_translate(cli, tmp_path, year)
     ("changes", "message"),
     [
         ({"channel": "direct.pt"}, "--channel reads de"),
-        ({"lm-dict": "../2019/dict.de.txt"}, "where its dictionary has"),
+        ({"lm-dict": "../2019/lm/dict.txt"}, "where its dictionary has"),
         ({"lm": "direct.pt"}, "is a translation model, not a language model"),
         ({"direct": "dict.txt"}, "damaged or no checkpoint"),
         ({"direct": "missing.pt"}, "there is no checkpoint"),
