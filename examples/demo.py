@@ -6,7 +6,7 @@ SENTENCES = [
     "Wo ist der Bahnhof?",
     "Ich habe meinen Regenschirm im Zug vergessen.",
     "Leider kann ich mich nicht mehr an den Namen des Hotels erinnern.",
-    "Mein Bruder sucht schon seit Monaten eine billige Wohnung in der Stadt.",
+    "Der Arzt hat mir geraten, weniger Salz zu essen und mehr zu schlafen.",
     "Ich bin müde. Es war ein langer Tag. Gute Nacht!",
 ]
 
