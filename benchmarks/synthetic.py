@@ -69,7 +69,7 @@ def random_system(preset: Preset, size: int, device: torch.device) -> System:
             network = Transformer(architecture(preset, role, size), size, size)
         lexicon = Lexicon(torch.randint(size, (size, 24)), torch.rand(size, 24) / 24)
         source = None if role == "lm" else vocabulary
-        return Model(network, source, vocabulary, lexicon=lexicon).to(device, dtype)
+        return Model(network, source, vocabulary, lexicon=lexicon).to(device, dtype).frozen()
 
     others = {"channel": ModelScorer(model("channel"), True), "lm": ModelScorer(model("lm"))}
     return System(Manifest(), Lineup([model("direct")], dict(others)), Workers(device), Path())

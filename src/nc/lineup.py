@@ -34,7 +34,7 @@ class Lineup:
         def own(role: Role, name: str) -> Model:
             model = Model.load(folder / name)
             check_role(model, role, manifest, folder / name)
-            return model.to(device, dtype)
+            return model.to(device, dtype).frozen()
 
         direct = [own("direct", name) for name in manifest.models.direct]
         if len({(model.source, model.target) for model in direct}) > 1:

@@ -5,14 +5,17 @@ softmax's head predicts a token of the first band or the name of a later one.
 """
 
 import itertools
+from typing import NamedTuple
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from nc.models.config import Architecture
-from nc.models.ops import Linear, linear, log_softmax
+from nc.models.ops import Linear, linear, log_softmax, packed
 from nc.models.softmax import embedding_table
+
+_FEW_ROWS = 16  # for so few, computing every band is quicker than choosing
 
 
 class Band(nn.Module):
@@ -31,10 +34,18 @@ class Band(nn.Module):
         place = offset.clamp(0, self.size - 1)
         return place, place == offset
 
+    def tail(self) -> "_Tail":
+        return _Tail(self.narrow.weight if self.narrow else self.widen.weight.T, self.table)
+
+
+class _Tail(NamedTuple):
+    """The softmax over a later band's tokens, given that the head chose the band."""
+
+    narrow: Tensor
+    table: Tensor
+
     def log_probs(self, hidden: Tensor) -> Tensor:
-        """Of a later band's tokens, given that the head chose the band."""
-        narrowed = self.narrow(hidden) if self.narrow else linear(hidden, self.widen.weight.T)
-        return log_softmax(linear(narrowed, self.table))
+        return log_softmax(linear(linear(hidden, self.narrow), self.table))
 
 
 class AdaptiveSoftmax(nn.Module):
@@ -44,8 +55,17 @@ class AdaptiveSoftmax(nn.Module):
         self._bands = [Band(shape, number, *edge) for number, edge in enumerate(edges)]
         self.bands = nn.ModuleList(self._bands)
         self.band_names = embedding_table(len(shape.bands), shape.width)
+        self._frozen_input: Tensor | None = None
+        self._frozen_output: tuple[Tensor, list[_Tail]] | None = None
+
+    def freeze(self) -> None:
+        head, tails = self._output()
+        self._frozen_output = packed(head), [_Tail(*map(packed, tail)) for tail in tails]
+        self._frozen_input = torch.cat([band.widen(band.table) for band in self._bands])
 
     def embed(self, tokens: Tensor) -> Tensor:
+        if self._frozen_input is not None:
+            return F.embedding(tokens, self._frozen_input)
         # Every band embeds every token: no shape depends on the data, and all get a gradient.
         narrow = []
         for band in self._bands:
@@ -56,33 +76,38 @@ class AdaptiveSoftmax(nn.Module):
 
     def log_probs(self, hidden: Tensor) -> Tensor:
         """[..., D] to [..., V], in float32."""
-        first, *later = self._bands
-        head = self._head(hidden)
-        tails = [
-            band.log_probs(hidden) + head[..., first.size + number, None]
-            for number, band in enumerate(later)
+        (head, tails), common = self._output(), self._bands[0].size
+        in_head = log_softmax(linear(hidden, head))
+        in_tails = [
+            tail.log_probs(hidden) + in_head[..., name, None]
+            for name, tail in enumerate(tails, common)
         ]
-        return torch.cat([head[..., : first.size], *tails], dim=-1)
+        return torch.cat([in_head[..., :common], *in_tails], dim=-1)
 
     def pick(self, hidden: Tensor, tokens: Tensor) -> Tensor:
         """The log-probabilities of `tokens` [R, n] after `hidden` [R, D]."""
-        first, *later = self._bands
+        # Finding the rows that need a band would stall a search on CUDA.
+        if not self.training and (len(hidden) <= _FEW_ROWS or not hidden.is_cpu):
+            return self.log_probs(hidden).gather(1, tokens)
+        (head, tails), (first, *later) = self._output(), self._bands
         in_head, in_tail = tokens, torch.zeros_like(tokens, dtype=torch.float32)
-        for number, band in enumerate(later):
+        for name, (band, tail) in enumerate(zip(later, tails, strict=True), first.size):
             place, inside = band.locate(tokens)
-            in_head = in_head.masked_fill(inside, first.size + number)
-            if hidden.is_cpu or self.training:  # finding the rows would stall a search on CUDA
-                rows = inside.any(1).nonzero()[:, 0]
-                picked = band.log_probs(hidden[rows]).gather(1, place[rows])
-                in_tail = in_tail.index_add(0, rows, picked * inside[rows])
-            else:
-                in_tail = in_tail + band.log_probs(hidden).gather(1, place) * inside
-        return self._head(hidden).gather(1, in_head) + in_tail
+            in_head = in_head.masked_fill(inside, name)
+            rows = inside.any(1).nonzero()[:, 0]
+            picked = tail.log_probs(hidden[rows]).gather(1, place[rows])
+            in_tail = in_tail.index_add(0, rows, picked * inside[rows])
+        return log_softmax(linear(hidden, head)).gather(1, in_head) + in_tail
 
     def loss(self, hidden: Tensor, tokens: Tensor, smoothing: float) -> Tensor:
         """The summed cross-entropy. Smoothing would need every band for every token."""
         assert smoothing == 0
         return -self.pick(hidden, tokens[:, None]).sum()
 
-    def _head(self, hidden: Tensor) -> Tensor:
-        return log_softmax(linear(hidden, torch.cat([self._bands[0].table, self.band_names])))
+    def _output(self) -> tuple[Tensor, list[_Tail]]:
+        """The head's table, and the tails."""
+        first, *later = self._bands
+        return self._frozen_output or (
+            torch.cat([first.table, self.band_names]),
+            [band.tail() for band in later],
+        )

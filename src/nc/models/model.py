@@ -41,6 +41,10 @@ class Model:
             self.lexicon = Lexicon(*(table.to(device) for table in self.lexicon))
         return self
 
+    def frozen(self) -> "Model":
+        self.network.freeze()
+        return self
+
     def save(self, path: Path, dtype: torch.dtype = torch.float32) -> None:
         weights = {name: weight.to(dtype) for name, weight in self.network.state_dict().items()}
         tensors = tensor_file.in_section(weights, "network")

@@ -10,6 +10,7 @@ from nc.models.adaptive import AdaptiveSoftmax
 from nc.models.attention import Memory
 from nc.models.cache import TreeCache
 from nc.models.config import Architecture
+from nc.models.ops import Linear
 from nc.models.softmax import FullSoftmax, embedding_table
 from nc.models.stack import Stack
 from nc.text.batches import Padded
@@ -30,9 +31,19 @@ class Transformer(nn.Module):
         return self.decoder.sinusoids.device
 
     def set_dropout(self, rate: float) -> None:
-        for stack in self.children():
-            if isinstance(stack, Stack):
-                stack.dropout_rate = rate
+        for stack in self._stacks():
+            stack.dropout_rate = rate
+
+    def freeze(self) -> None:
+        """Lay the weights out for speed. They can then no longer be trained, moved or saved."""
+        self.tokens.freeze()
+        for stack in self._stacks():
+            for layer in stack.modules():
+                if isinstance(layer, Linear):
+                    layer.freeze()
+
+    def _stacks(self) -> list[Stack]:
+        return [child for child in self.children() if isinstance(child, Stack)]
 
     def encode(self, source: Padded | None) -> Memory | None:
         """A language model has no source, and so no memory."""

@@ -8,14 +8,23 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 # The default BLAS uses half the vector width on AMD processors. oneDNN uses all of it anywhere.
-_ONEDNN = torch.backends.mkldnn.is_available() and (
-    torch.backends.cpu.get_cpu_capability() == "AVX512"
-)
+_VECTORS = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability()
+_FEW_ROWS = 16
+
+
+def packed(weight: Tensor) -> Tensor:
+    """In the layout that oneDNN otherwise makes at each product. Only `linear` can read it."""
+    if _VECTORS in ("AVX2", "AVX512") and weight.is_cpu and weight.dtype == torch.float32:
+        return torch.ops.mkldnn._reorder_linear_weight(weight.contiguous(), 64)
+    return weight
 
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    rows = math.prod(x.shape[:-1])
-    if not (_ONEDNN and x.is_cpu and x.dtype == torch.float32 and rows >= 48):
+    rows = x.numel() // x.shape[-1]
+    if weight.is_mkldnn:
+        if rows <= _FEW_ROWS:
+            return _onednn_product(x.contiguous(), weight, bias)
+    elif not (_VECTORS == "AVX512" and x.is_cpu and x.dtype == torch.float32 and rows >= 48):
         return F.linear(x, weight, bias)
     product = _OneDnnLinear.apply if torch.is_grad_enabled() else _onednn_linear
     return product(x.reshape(rows, -1), weight, bias).view(*x.shape[:-1], -1)
@@ -23,7 +32,7 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
 
 def _rounded_up(x: Tensor) -> Tensor:
     """With zero rows added. oneDNN compiles a kernel for each shape, so it must see only a few."""
-    spare = -len(x) % max(16, 1 << max(0, len(x).bit_length() - 4))
+    spare = -len(x) % max(_FEW_ROWS, 1 << max(0, len(x).bit_length() - 4))
     return torch.cat([x, x.new_zeros(spare, x.shape[1])]) if spare else x.contiguous()
 
 
@@ -62,6 +71,9 @@ class Linear(nn.Linear):
 
     def forward(self, x: Tensor) -> Tensor:
         return linear(x, self.weight, self.bias)
+
+    def freeze(self) -> None:
+        self.weight = nn.Parameter(packed(self.weight.data), requires_grad=False)
 
 
 def dropout(x: Tensor, rate: float) -> Tensor:

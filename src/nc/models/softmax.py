@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from nc.models.config import Architecture
-from nc.models.ops import linear, log_softmax
+from nc.models.ops import linear, log_softmax, packed
 
 
 def embedding_table(tokens: int, width: int) -> nn.Parameter:
@@ -21,6 +21,10 @@ class FullSoftmax(nn.Module):
         self.table = embedding_table(vocabulary_size, shape.width)
         self.output = None if shape.tied_output else embedding_table(vocabulary_size, shape.width)
         self.bias = nn.Parameter(torch.zeros(vocabulary_size)) if shape.output_bias else None
+        self._frozen: Tensor | None = None
+
+    def freeze(self) -> None:
+        self._frozen = packed(self._output_table().data)
 
     def embed(self, tokens: Tensor) -> Tensor:
         return F.embedding(tokens, self.table)
@@ -35,7 +39,7 @@ class FullSoftmax(nn.Module):
 
     def pick_at_most(self, hidden: Tensor, tokens: Tensor, common: int) -> Tensor:
         """An upper bound on `pick` for `tokens` [R]: the softmax of it and the commonest alone."""
-        table = self.table if self.output is None else self.output
+        table = self._output_table()
         own = (hidden * F.embedding(tokens, table)).sum(-1)
         own += 0 if self.bias is None else self.bias[tokens]
         logits = linear(hidden, table[:common], None if self.bias is None else self.bias[:common])
@@ -48,7 +52,11 @@ class FullSoftmax(nn.Module):
         return _SmoothedCrossEntropy.apply(self._logits(hidden), tokens[:, None], smoothing)
 
     def _logits(self, hidden: Tensor) -> Tensor:
-        return linear(hidden, self.table if self.output is None else self.output, self.bias)
+        table = self._output_table() if self._frozen is None else self._frozen
+        return linear(hidden, table, self.bias)
+
+    def _output_table(self) -> Tensor:
+        return self.table if self.output is None else self.output
 
 
 class _SmoothedCrossEntropy(torch.autograd.Function):

@@ -22,7 +22,7 @@ class Rules:
     objective: Objective
     beams: int  # k1
     fan_out: int  # k2
-    finished: int  # a sentence stops once this many hypotheses have ended among the k1 best
+    finished: int  # the most hypotheses to finish: k1, and any spares
     never_emitted: Tensor
     blank: Tensor  # tokens that spell nothing
 
@@ -134,7 +134,7 @@ class BeamSearch:
         scores = self._rules.objective.of_prefix(totals, live.source_lengths, length)
 
         # Each beam offers EOS at most once, so the best 2K hold K candidates that go on.
-        if len(totals) > 1:
+        if len(totals) > 1:  # the direct model's own come as just those, in order
             scores, best = scores.topk(min(2 * beams, scores.shape[1]))
             parents, tokens, log_probs = (_take(one, best) for one in (parents, tokens, log_probs))
         ends = tokens == EOS
@@ -147,7 +147,14 @@ class BeamSearch:
         scores, best = scores.masked_fill(ends, NEVER).topk(beams)
         self._advance(_take(parents, best), _take(tokens, best), _take(log_probs, best))
         live.log_probs[..., 0].masked_fill_(scores == NEVER, NEVER)
-        live.done.logical_or_((live.ended >= self._rules.finished) | ~(scores[:, 0] > NEVER))
+        live.done.logical_or_(self._is_done(scores[:, 0], length))
+
+    def _is_done(self, leader: Tensor, length: Tensor) -> Tensor:
+        """Spares are worth a step only while the leading beam would be among the K best ended."""
+        rules = self._rules
+        to_beat = self._finished.scores[:, rules.beams - 1]
+        may_place = leader / length**rules.objective.lenpen > to_beat
+        return (self._live.ended >= rules.finished) | ~may_place
 
     def _candidates(self) -> tuple[Tensor, Tensor, dict[str, Tensor]]:
         """Parent beams, tokens, and the totals of the direct model and the cheap scorers."""
@@ -195,8 +202,10 @@ class BeamSearch:
             prefixes = live.tokens[rows, parents[rows, columns], : self._steps_taken + 1]
             prefixes[:, -1] = tokens[rows, columns]
             for name, scorer in self._scorers.costly.items():
-                weight = objective.of_prefix({name: 1}, live.source_lengths[rows, 0], length)
-                floors = None if slack is None else -slack[rows, columns] / weight
+                floors = None
+                if slack is not None:
+                    weight = objective.of_prefix({name: 1}, live.source_lengths[rows, 0], length)
+                    floors = -slack[rows, columns] / weight
                 totals[name][rows, columns] = scorer(live.numbers[rows], prefixes, floors)
 
         goes_on = tokens != EOS

@@ -23,7 +23,7 @@ _CUDA_BEAM_TOKENS = 1_000_000
 _OVERHEAD_TOKENS = 10  # what a sentence costs whatever its length, in logits above all
 # Below this many multiplications a step, a GPU should be waiting for launches: an estimate.
 _REPLAY_BELOW = 2e10
-SPARES = 3  # hypotheses that a steered search finishes beyond k1, since the judges may prefer one
+SPARES = 3  # hypotheses that a steered search may finish beyond k1, since the judges may prefer one
 
 
 class Searcher:
