@@ -9,7 +9,7 @@ import nc
 from nc.evaluation.metrics import Metric
 from nc.evaluation.pool import Pool
 from nc.evaluation.report import as_html
-from nc.evaluation.tables import Evaluation, Row, Table
+from nc.evaluation.tables import Evaluation, Evaluator, Row, Table
 from nc.evaluation.tuning import Tuner, keywords
 from nc.manifest import Manifest
 from nc.search.hypothesis import Hypothesis, Pair, Segment, Translation
@@ -74,6 +74,17 @@ def test_cached_lists_choose_as_decoding_does_also_for_split_lines(bundled):
     lists = [random.Random(0).sample(best.nbest, len(best.nbest)) for best in found]
     pool = Pool(lists, Metric("chrf", [[best.text for best in found]], "en"))
     assert pool.score(point) == 100
+
+
+def test_a_reranking_table_has_what_decoding_gives(bundled):
+    lines = ["Guten Morgen! Wie geht es dir?", "", "Er hat das Haus nie verlassen.", "Hallo  du"]
+    evaluator = Evaluator(bundled, lines, [["a b c d"] * 4])
+    evaluator.add_reranking(8)
+    [table] = evaluator.evaluation.tables
+    for row in table.rows:
+        found = bundled.translate(lines, mode="rerank", nbest=8, models=row.name)
+        assert row.translations == [best.text for best in found]
+    assert len({tuple(row.translations) for row in table.rows}) > 1
 
 
 def test_tuning_leaves_out_models_that_only_do_harm(toy_system):

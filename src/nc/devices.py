@@ -29,6 +29,11 @@ def choose_device(name: str | torch.device = "auto") -> torch.device:
     return torch.device("cuda", int(index))
 
 
+def tokens_at_once(device: torch.device) -> int:
+    """How many tokens a model reads in one call: few enough for a CPU's cache to hold them."""
+    return 2048 if device.type == "cpu" else 1 << 16
+
+
 def send(tensor: Tensor, device: torch.device) -> Tensor:
     return tensor.to(device, non_blocking=True)
 

@@ -16,10 +16,11 @@ from nc.lineup import Lineup, find_model
 from nc.manifest import BUNDLED, Manifest
 from nc.models.config import ROLES, Role
 from nc.search.explain import explain
-from nc.search.hypothesis import Hypothesis, Pair, Segment, Translation, joined, ranked, segments
+from nc.search.hypothesis import Hypothesis, Pair, Translation, joined, ranked, segments
 from nc.search.objective import Objective, Weights
 from nc.search.options import Configuration, SearchOptions, Way, WeightOptions, untuned_weights
-from nc.search.scorers import ModelScorer, checked_log_probs, judge, tokens_at_once
+from nc.search.protocols import SentenceScorer
+from nc.search.scorers import ModelScorer, checked_log_probs, judge
 from nc.search.searcher import Searcher
 from nc.search.workers import Workers
 from nc.text.lines import clean
@@ -87,10 +88,25 @@ class System:
             search.models, search.way, not search.unnormalised
         )
         objective = self.objective(configuration, search.way, search)
-        scorers = self.lineup.scorers(configuration)
-        others = {name: scorers[name] for name in objective.weights if name != "direct"}
-        direct = self.lineup.direct_models(configuration)
+        translations = [
+            joined(parts, search.nbest, self.manifest.target_language, objective.weights)
+            for parts in self.search(lines, configuration, objective, search)
+        ]
+        if search.explain:
+            models = configuration.direct.name
+            plain = self.translate(lines, mode="direct", models=models, beam=search.beam)
+            explain(translations, plain, self._others(objective), objective, self.workers)
+        return translations
 
+    def search(
+        self,
+        lines: Sequence[str],
+        configuration: Configuration,
+        objective: Objective,
+        options: SearchOptions,
+    ) -> list[list[list[Hypothesis]]]:
+        """For each clean line, and each part that it is split into, the hypotheses, best first."""
+        direct = self.lineup.direct_models(configuration)
         vocabulary, manifest = direct[0].source, self.manifest
         assert vocabulary
         split = [
@@ -103,20 +119,10 @@ class System:
             for line in lines
         ]
         texts = list(dict.fromkeys(itertools.chain.from_iterable(split)))
-        sources = segments(texts, vocabulary)
-        lists = Searcher(direct, others, objective, search).search(sources, self.workers)
+        searcher = Searcher(direct, self._others(objective), objective, options)
+        lists = searcher.search(segments(texts, vocabulary), self.workers)
         found = dict(zip(texts, lists, strict=True))
-        translations = [
-            joined(
-                [found[p] for p in parts], search.nbest, manifest.target_language, objective.weights
-            )
-            for parts in split
-        ]
-        if search.explain:
-            models = "ENS" if direct[1:] else "DIR"
-            plain = self.translate(lines, mode="direct", models=models, beam=search.beam)
-            explain(translations, plain, others, objective, self.workers)
-        return translations
+        return [[found[part] for part in parts] for parts in split]
 
     def rerank(
         self,
@@ -147,13 +153,14 @@ class System:
 
         def hypotheses(source: str, offered: Sequence[str | Candidate]) -> list[Hypothesis]:
             usable = []
-            for text, features in (Candidate(c) if isinstance(c, str) else c for c in offered):
+            listed = [Candidate(one) if isinstance(one, str) else one for one in offered]
+            pairs = self._pairs([(source, clean(one.text)) for one in listed])
+            for pair, (text, features) in zip(pairs, listed, strict=True):
                 if missing := objective.weights.keys() - judges.keys() - features.keys():
                     raise Error(
                         f"there is a weight for the feature {min(missing)}, but the candidates "
                         f"have {', '.join(features) or 'no features'}"
                     )
-                pair = Pair(Segment(source), Segment(clean(text)))
                 if all(scorer.fits(pair) for scorer in judges.values()):
                     words = len(source.split()) + 1, len(text.split()) + 1
                     lengths = counter.lengths(pair) if counter else words
@@ -175,7 +182,7 @@ class System:
         sizes = [1 + sum(one.target_length for one in listed) for listed in lists]
         return [
             joined([best] if best else [], len(best) or 1, "", objective.weights)
-            for best in self.workers.map(rank, lists, sizes, self._scoring_tokens)
+            for best in self.workers.score(rank, lists, sizes)
         ]
 
     def score(
@@ -203,12 +210,8 @@ class System:
             return rows
 
         texts = _paired(_cleaned(sources), _cleaned(targets), "targets")
-        # Encoded once here, for all the models that share the direct model's vocabularies.
-        direct = next(iter(self.lineup.direct), None)
-        sides = (direct.source, direct.target) if direct else (None, None)
-        pairs = list(map(Pair, *(segments([t[i] for t in texts], sides[i]) for i in (0, 1))))
         sizes = [1 + (len(source) + len(target)) // 8 for source, target in texts]
-        return self.workers.map(score, pairs, sizes, self._scoring_tokens)
+        return self.workers.score(score, self._pairs(texts), sizes)
 
     def reversed(self) -> "System":
         """The channel model as a direct one, translating the other way, as for back-translation."""
@@ -258,9 +261,14 @@ class System:
             {n: w for n, w in terms.items() if w}, weights.lenpen, configuration.per_word
         )
 
-    @property
-    def _scoring_tokens(self) -> int:
-        return 8 * tokens_at_once(self.workers.device)
+    def _others(self, objective: Objective) -> dict[str, SentenceScorer]:
+        return {name: self.lineup.others[name] for name in objective.weights if name != "direct"}
+
+    def _pairs(self, texts: Sequence[tuple[str, str]]) -> list[Pair]:
+        """Encoded once, for all the models that share the direct model's vocabularies."""
+        direct = next(iter(self.lineup.direct), None)
+        sides = (direct.source, direct.target) if direct else (None, None)
+        return list(map(Pair, *(segments([t[i] for t in texts], sides[i]) for i in (0, 1))))
 
 
 def _engine_as_direct_model(offers: Sequence[Sequence[str | Candidate]]) -> dict[str, float]:

@@ -2,21 +2,27 @@
 
 import logging
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import cache, partial
+from typing import Any
 
 import numpy as np
 
+from nc.evaluation.lists import SharedLists
 from nc.evaluation.metrics import Metric
 from nc.evaluation.pool import Pool
 from nc.evaluation.tuning import Tuner, configurations, keywords
 from nc.search.hypothesis import Translation
-from nc.search.options import Configuration, Way, untuned_weights
+from nc.search.options import Configuration, SearchOptions, Way, untuned_weights
 from nc.system import Candidate, System
+from nc.text.lines import clean
 
 log = logging.getLogger(__name__)
 
 _LANDSCAPE_WEIGHTS = np.linspace(0, 2, 21).round(2).tolist()
+
+_Timed = tuple[list[Translation], float]  # and the seconds that they took
 
 
 @dataclass
@@ -66,7 +72,7 @@ class Evaluator:
         tuner: Tuner | None = None,
     ) -> None:
         """With a `tuner`, each row is tuned afresh. Otherwise it takes the system's own weights."""
-        self._system, self._sources, self._tuner = system, sources, tuner
+        self._system, self._sources, self._tuner = system, list(map(clean, sources)), tuner
         language = system.manifest.target_language
         self._bleu, self._chrf = (Metric(name, references, language) for name in ("bleu", "chrf"))
         signatures = {metric.label: metric.signature for metric in (self._bleu, self._chrf)}
@@ -75,11 +81,28 @@ class Evaluator:
     def add_online(self, exact: bool) -> None:
         way: Way = "exact" if exact else "online"
         self._system.translate(self._sources[:200], mode="direct")  # keeps warm-up out of the times
-        rows = [self._row(one, way) for one in configurations(self._system, way)]
+        decode = partial(self._system.translate, self._sources)
+        rows = [
+            self._row(one, way, partial(_timed, decode))[0]
+            for one in configurations(self._system, way)
+        ]
         self._add(Table("Exact online search" if exact else "Online search", rows))
 
     def add_reranking(self, nbest: int) -> None:
-        rows = [self._row(one, "rerank", nbest) for one in configurations(self._system, "rerank")]
+        lists = cache(partial(SharedLists, self._system, self._sources, size=nbest))
+
+        def rerank(configuration: Configuration, **options: Any) -> _Timed:
+            objective = self._system.objective(
+                configuration, "rerank", SearchOptions.parse(options)
+            )
+            return lists(configuration.direct).rerank(objective)
+
+        rows = []
+        for configuration in configurations(self._system, "rerank"):
+            row, found = self._row(configuration, "rerank", partial(rerank, configuration), nbest)
+            rows.append(row)
+            if row.name == "CH+DIR+LM" and nbest <= 50:
+                self._map_landscape(row, found, f"{nbest}-best lists")
         self._add(Table(f"Reranking {nbest}-best lists", rows, nbest))
 
     def add_candidates(
@@ -92,8 +115,12 @@ class Evaluator:
             rows[0].name = f"best file ({rows[0].name})"
             means = np.mean([(row.bleu, row.chrf) for row in singles], 0).tolist()
             rows.append(Row(f"mean of {len(singles)} files", *means))
+        rerank = partial(self._system.rerank, self._sources, candidates)
         for configuration in configurations(self._system, "candidates"):
-            rows.append(self._row(configuration, "candidates", candidates=candidates))
+            row, found = self._row(configuration, "candidates", partial(_timed, rerank))
+            rows.append(row)
+            if row.name in ("CH+DIR+LM", "CH+LM"):
+                self._map_landscape(row, found, "the candidates")
         texts = [[one.text for one in offered] or [""] for offered in candidates]
         rows.append(self._measured("oracle", self._bleu.oracle(texts)))
         self._add(Table("Choosing among the candidates", rows))
@@ -102,20 +129,14 @@ class Evaluator:
         self,
         configuration: Configuration,
         way: Way,
+        run: Callable[..., _Timed],
         nbest: int | None = None,
-        candidates: Sequence[Sequence[Candidate]] | None = None,
-    ) -> Row:
+    ) -> tuple[Row, list[Translation]]:
         tuned = self._system.tuned_weights(configuration, way)
         if self._tuner:
             tuned = self._tuner.tune(configuration, way, nbest or 50).weights
         weights = tuned or untuned_weights(configuration)
-        options = keywords(configuration, way, weights)
-        started = time.perf_counter()
-        if candidates is None:
-            found = self._system.translate(self._sources, **options, nbest=nbest)
-        else:
-            found = self._system.rerank(self._sources, candidates, **options)
-        seconds = time.perf_counter() - started
+        found, seconds = run(**keywords(configuration, way, weights))
 
         row = self._measured(configuration.name, [best.text for best in found])
         row.seconds, row.tuned = seconds, tuned is not None
@@ -127,11 +148,7 @@ class Evaluator:
             f"rerank {nbest}" if nbest else way,
             row.bleu,
         )
-        if configuration.parts - {"DIR"} == {"CH", "LM"} and (
-            candidates or (nbest and nbest <= 50)
-        ):
-            self._map_landscape(row, found, f"{nbest}-best lists" if nbest else "the candidates")
-        return row
+        return row, found
 
     def _measured(self, name: str, texts: list[str]) -> Row:
         return Row(name, self._bleu.of_texts(texts), self._chrf.of_texts(texts), translations=texts)
@@ -157,3 +174,8 @@ class Evaluator:
             self.evaluation.landscape = Landscape(
                 f"{row.name} on {lists}", _LANDSCAPE_WEIGHTS, grid, chosen
             )
+
+
+def _timed(run: Callable[..., list[Translation]], **options: Any) -> _Timed:
+    started = time.perf_counter()
+    return run(**options), time.perf_counter() - started

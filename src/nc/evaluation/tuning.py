@@ -121,7 +121,7 @@ class Tuner:
         points = [pool.search({anchor: 1.0}, ranges, self._trials, configuration.per_word), alone]
         if free and anchor == "direct":
             points.append(
-                alone | {"lenpen": self._direct_alone(configuration, way, nbest).weights.lenpen}
+                alone | {"lenpen": self.tune(configuration.direct, way, nbest).weights.lenpen}
             )
         scores = [pool.score(point, configuration.per_word) for point in points]
         return points[scores.index(max(scores))], max(scores)
@@ -158,13 +158,10 @@ class Tuner:
             # The lists show how weights rank, and not how they steer: go only halfway.
             halfway = {name: round((best[name] + aim[name]) / 2, 3) for name in roles}
             run(pool.search(halfway, {"lenpen": ranges["lenpen"]}, self._trials // 5, per_word))
-        direct = self._direct_alone(configuration, "direct", nbest)
+        direct = self.tune(configuration.direct, "direct", nbest)
         lenpen = direct.weights.lenpen + (0 if per_word else 1)
         alone = dict.fromkeys(roles, 0.0) | {"direct": 1.0, "lenpen": lenpen}
         return max([*tried, (alone, direct.score)], key=lambda one: one[1])
-
-    def _direct_alone(self, configuration: Configuration, way: Way, nbest: int) -> Tuned:
-        return self.tune(Configuration(configuration.parts & {"DIR", "ENS"}), way, nbest)
 
     def _pool(self, is_ensemble: bool, way: Way, nbest: int) -> Pool:
         """Lists that every model has scored."""

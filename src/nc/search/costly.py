@@ -6,11 +6,11 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from nc.devices import tokens_at_once
 from nc.models.network import Transformer
 from nc.models.softmax import FullSoftmax
 from nc.search.hypothesis import Pair, Segment
 from nc.search.protocols import SentenceScorer
-from nc.search.scorers import tokens_at_once
 from nc.text.batches import Padded
 from nc.text.vocabulary import EOS, Vocabulary
 

@@ -4,10 +4,11 @@ import itertools
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
+from nc.devices import tokens_at_once
 from nc.search.hypothesis import Explanation, Hypothesis, Pair, Segment, Translation
 from nc.search.objective import Objective
 from nc.search.protocols import SentenceScorer
-from nc.search.scorers import checked_log_probs, judge, tokens_at_once
+from nc.search.scorers import checked_log_probs, judge
 from nc.search.workers import Workers
 
 # A word is flagged when the channel gives one of its tokens a lower log-probability than this.

@@ -47,3 +47,6 @@ class Objective:
             for name, log_prob in log_probs.items()
             if name in self.weights
         }
+
+
+DIRECT_ALONE = Objective({"direct": 1.0})

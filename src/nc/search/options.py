@@ -53,6 +53,11 @@ class Configuration:
         return {"models": "+".join(sorted(self.parts)) or None, "unnormalised": not self.per_word}
 
     @property
+    def direct(self) -> "Configuration":
+        """Its direct model or ensemble alone."""
+        return Configuration(self.parts & {"DIR", "ENS"})
+
+    @property
     def roles(self) -> list[str]:
         used = {_ROLE_OF[part] for part in self.parts}
         return [role for role in ROLES if role in used]

@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-import torch
 
 from nc import limits
+from nc.devices import tokens_at_once
 from nc.errors import Error
 from nc.models.model import Model
 from nc.search.hypothesis import Hypothesis, Pair, Segment
@@ -17,11 +17,6 @@ from nc.text.batches import by_length, pad
 from nc.text.vocabulary import Vocabulary
 
 Ids = tuple[int, ...]
-
-
-def tokens_at_once(device: torch.device) -> int:
-    """How many tokens a model reads in one call: few enough for a CPU's cache to hold them."""
-    return 2048 if device.type == "cpu" else 1 << 16
 
 
 def not_a_number(name: str) -> Error:

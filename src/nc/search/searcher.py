@@ -9,7 +9,7 @@ from nc.models.model import Model
 from nc.search.beam import BeamSearch, Finished, Rules, Scorers
 from nc.search.costly import ChannelScorer, RetokenisingScorer
 from nc.search.hypothesis import Hypothesis, Pair, Segment, ranked
-from nc.search.objective import Objective
+from nc.search.objective import DIRECT_ALONE, Objective
 from nc.search.options import SearchOptions
 from nc.search.protocols import CostlyScorer, PrefixScorer, SentenceScorer
 from nc.search.scorers import ModelScorer, judge
@@ -37,6 +37,7 @@ class Searcher:
         options: SearchOptions,
     ) -> None:
         self._direct, self._scorers, self._options = direct, scorers, options
+        self._objective = objective
         self._vocabulary = direct[0].target
         self._device = direct[0].network.device
         is_steered = options.way == "online" and "channel" in scorers
@@ -49,7 +50,8 @@ class Searcher:
             if not options.exact and not (name == "lm" and self._lm)
         }
         self._rules = Rules(
-            objective,
+            # A list to rerank is the same whatever the weights, so tuning and tables can share it.
+            DIRECT_ALONE if options.mode == "rerank" else objective,
             options.width,
             options.k2,
             options.width + (SPARES if options.way == "online" and self._judges else 0),
@@ -74,8 +76,10 @@ class Searcher:
         finished, names = BeamSearch(scorers, self._rules, source.mask).run(replay), scorers.names
         del scorers  # the judges can use the caches' memory
         lists = self._hypotheses(sources, finished, names)
+        if self._options.mode == "rerank":
+            lists = [ranked(hypotheses, DIRECT_ALONE) for hypotheses in lists]
         judge([one for hypotheses in lists for one in hypotheses], self._judges)
-        return [ranked(hypotheses, self._rules.objective) for hypotheses in lists]
+        return [ranked(hypotheses, self._objective) for hypotheses in lists]
 
     def _cheap_scorers(self, source: Padded) -> dict[str, PrefixScorer]:
         scorers: dict[str, PrefixScorer] = {}
@@ -117,7 +121,8 @@ class Searcher:
         lengths = (tokens != EOS).sum(1) + 1
         columns = found.nonzero()[:, 0], tokens[:, : lengths.max()], lengths, log_probs[found]
         lists: list[list[Hypothesis]] = [[] for _ in sources]
-        only_best = not (self._judges or self._options.nbest)  # then the order is already final
+        is_order_final = not self._judges and self._rules.objective is self._objective
+        only_best = is_order_final and not self._options.nbest
         for row, ids, length, totals in zip(*(c.tolist() for c in columns), strict=True):
             if only_best and lists[row] and lists[row][-1].pair.target.text:
                 continue

@@ -9,7 +9,7 @@ from typing import TypeVar
 
 import torch
 
-from nc.devices import is_out_of_memory
+from nc.devices import is_out_of_memory, tokens_at_once
 from nc.errors import Error
 from nc.text.batches import by_length
 
@@ -65,6 +65,15 @@ class Workers:
             for i, result in zip(batch, results, strict=True)
         }
         return [placed[i] for i in range(len(items))]
+
+    def score(
+        self,
+        work: Callable[[Sequence[Item]], list[Result]],
+        items: Sequence[Item],
+        lengths: Sequence[int],
+    ) -> list[Result]:
+        """`map` for sentence scorers, which cut each batch up again by length."""
+        return self.map(work, items, lengths, 8 * tokens_at_once(self.device))
 
     @contextmanager
     def _on_device(self) -> Iterator[None]:
