@@ -1,4 +1,5 @@
 import contextlib
+import json
 import os
 import socket
 import subprocess
@@ -51,6 +52,22 @@ def test_sharded_decoding_equals_unsharded(cli, trained, tmp_path):
     source = toy.write_lines(tmp_path / "de", ["", *toy.pairs(20, 7)[0]])
     flags = ["decode", "--system", trained, "-i", source, "--device", "cpu"]
     assert on_two_ranks(*flags) == cli(*flags).out
+
+
+@pytest.mark.parametrize(("verb", "flag"), [("score", "--target"), ("rerank", "--candidates")])
+def test_sharded_scoring_equals_unsharded(cli, trained, tmp_path, verb, flag):
+    sources, targets = toy.pairs(21, 7)
+    files = toy.write_lines(tmp_path / "de", sources), toy.write_lines(tmp_path / "en", targets)
+    flags = [verb, "--system", trained, "--source", files[0], flag, files[1], "--device", "cpu"]
+    flags += ["--format", "jsonl"] if verb == "rerank" else []
+
+    def log_probs(output):
+        records = map(json.loads, output.splitlines())
+        return [record.get("log_probs", record) for record in records]
+
+    sharded, whole = log_probs(on_two_ranks(*flags)), log_probs(cli(*flags).out)
+    assert len(whole) == 21
+    assert sharded == [pytest.approx(record, abs=1e-4) for record in whole]
 
 
 def test_when_one_rank_dies_the_other_exits(data, tmp_path):

@@ -68,6 +68,22 @@ def test_the_softmax_of_common_tokens_is_an_upper_bound(shape):
     torch.testing.assert_close(softmax.pick_at_most(hidden, tokens, len(LETTERS)), exact)
 
 
+@pytest.mark.parametrize(("role", "shape"), SHAPES)
+@pytest.mark.parametrize("sentences", [1, 30])
+def test_a_network_scores_alike_in_training_and_frozen(role, shape, sentences):
+    network = toy.random_model(role, LETTERS, LETTERS, **shape).network
+    source, target = (
+        pad([[*torch.randint(2, len(LETTERS), (9 - i % 5,)).tolist(), 0] for i in range(sentences)])
+        for _ in range(2)
+    )
+    source = None if role == "lm" else source
+    in_training = network.train().token_log_probs(source, target)
+    network.eval().requires_grad_(False).freeze()
+    with torch.inference_mode():
+        frozen = network.token_log_probs(source, target)
+    torch.testing.assert_close(frozen, in_training, atol=1e-4, rtol=0)
+
+
 def test_the_smoothed_loss_and_its_gradients_equal_pytorchs():
     network = toy.random_model("direct", LETTERS, LETTERS).network
     hidden, tokens = torch.randn(77, 16, requires_grad=True), torch.randint(len(LETTERS), (77,))

@@ -74,10 +74,10 @@ def train(
 
 def build(recipe: Recipe, system: Path, device: torch.device, overrides: dict[str, Any]) -> None:
     """Prepare, train every model of the recipe, and tune."""
-    corpus = prepare_for(recipe, system)
+    corpus, sized_for = prepare_for(recipe, system), _sized_for(system, device)
     with ranks.connected(device):
         for name in recipe.models:
-            settings = recipe.settings(name, corpus.summary, _sized_for(system, device), overrides)
+            settings = recipe.settings(name, corpus.summary, sized_for, overrides)
             train_model(name, settings, corpus, system, device, follow_changes=True)
     if ranks.rank() == 0:
         _tune(recipe, system, device)

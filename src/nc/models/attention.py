@@ -71,5 +71,12 @@ def _split_heads(x: Tensor, parts: int, heads: int) -> Tensor:
 
 def _attend(queries: Tensor, keys_values: Tensor, mask: Tensor | None) -> Tensor:
     keys, values = keys_values.unbind()
-    mixed = F.scaled_dot_product_attention(queries, keys, values, mask, is_causal=mask is None)
+    if queries.is_cpu and queries.requires_grad:
+        # On sentences, the fused kernel and its gradient take twice as long as these products.
+        if mask is None:
+            mask = queries.new_full((queries.shape[2], keys.shape[2]), -torch.inf).triu(1)
+        scores = torch.add(mask, queries @ keys.mT, alpha=keys.shape[-1] ** -0.5)
+        mixed = scores.softmax(-1) @ values
+    else:
+        mixed = F.scaled_dot_product_attention(queries, keys, values, mask, is_causal=mask is None)
     return mixed.transpose(1, 2).flatten(2)

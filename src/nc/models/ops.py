@@ -44,6 +44,10 @@ def _onednn_product(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Te
     return torch.ops.mkldnn._linear_pointwise.default(x, weight, bias, "none", [], "")
 
 
+def _transposed(x: Tensor) -> Tensor:
+    return x.T[None].contiguous()[0]  # with two axes, the copy would use one core
+
+
 class _OneDnnLinear(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
@@ -56,9 +60,9 @@ class _OneDnnLinear(torch.autograd.Function):
         (x, weight), rows, grad = ctx.saved_tensors, len(grad), _rounded_up(grad)
         # Only the first operand has to be contiguous, so transpose the narrower one.
         if x.shape[1] < grad.shape[1]:
-            weight_grad = _onednn_product(x.T.contiguous(), grad.T).T
+            weight_grad = _onednn_product(_transposed(x), grad.T).T
         else:
-            weight_grad = _onednn_product(grad.T.contiguous(), x.T)
+            weight_grad = _onednn_product(_transposed(grad), x.T)
         bias_grad = grad.sum(0) if ctx.needs_input_grad[2] else None
         return _onednn_product(grad, weight.T)[:rows], weight_grad, bias_grad
 

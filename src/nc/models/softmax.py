@@ -64,7 +64,7 @@ class _SmoothedCrossEntropy(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, logits: Tensor, tokens: Tensor, smoothing: float) -> Tensor:
-        log_probs = logits.log_softmax(-1, dtype=torch.float32)
+        log_probs = log_softmax(logits.data)  # nothing else needs the logits
         ctx.state = log_probs, tokens, smoothing
         right, uniform = log_probs.gather(1, tokens).sum(), log_probs.sum() / logits.shape[1]
         return -(1 - smoothing) * right - smoothing * uniform

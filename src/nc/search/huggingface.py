@@ -11,15 +11,14 @@ from torch.overrides import TorchFunctionMode
 
 from nc import limits
 from nc.errors import Error, first_line, import_extra
-from nc.models.ops import linear
+from nc.models.ops import linear, log_softmax
 from nc.search.hypothesis import Pair
-from nc.search.prefix_tree import forests
+from nc.search.prefix_tree import Forest, score_as_trees
 from nc.search.protocols import SentenceScorer
-from nc.text.batches import by_length, pad
+from nc.search.scorers import Ids, score_as_rows
+from nc.text.batches import Padded
 
 _LOGITS_AT_ONCE = {"cpu": 1 << 25, "cuda": 1 << 28}
-
-Ids = tuple[int, ...]
 
 
 def load_scorer(name: str, role: str, prompt: str, device: torch.device) -> SentenceScorer:
@@ -113,20 +112,21 @@ class ChannelModel(_Pretrained):
         self._prompt = f"{prompt.strip()} " if prompt.strip() else ""
 
     def token_log_probs(self, pairs: Sequence[Pair]) -> list[list[float]]:
-        examples, device = list(self._distinct(pairs)), self._model.device
-        found = {}
-        for batch in by_length([max(map(len, one)) for one in examples], self._tokens_at_once):
-            chosen = [examples[i] for i in batch]
-            read, predicted = (pad(side).to(device) for side in zip(*chosen, strict=True))
-            labels = predicted.ids.masked_fill(~predicted.mask, -100)
-            logits = self._logits(
-                input_ids=read.ids,
-                attention_mask=read.mask.long(),
-                decoder_input_ids=self._model.prepare_decoder_input_ids_from_labels(labels),
-            )
-            for example, row in zip(chosen, _picked(logits, predicted.ids).tolist(), strict=True):
-                found[example] = row[: len(example[1])]
+        examples = list(self._distinct(pairs))
+        read, predicted = zip(*examples, strict=True)
+        scored = score_as_rows(read, predicted, self._tokens_at_once, self._score)
+        found = dict(zip(examples, scored, strict=True))
         return [found[self._ids(pair)] for pair in pairs]
+
+    def _score(self, read: Padded, predicted: Padded) -> Tensor:
+        read, predicted = read.to(self._model.device), predicted.to(self._model.device)
+        labels = predicted.ids.masked_fill(~predicted.mask, -100)
+        logits = self._logits(
+            input_ids=read.ids,
+            attention_mask=read.mask.long(),
+            decoder_input_ids=self._model.prepare_decoder_input_ids_from_labels(labels),
+        )
+        return _picked(logits, predicted.ids)
 
     def lengths(self, pair: Pair) -> tuple[int, int]:
         return len(self._ids(pair)[1]), len(self._encode(pair.target.text))
@@ -165,29 +165,25 @@ class LanguageModel(_Pretrained):
         return (), (*self._encode(pair.target.text, specials=False), self._end)
 
     def _as_rows(self, sequences: Sequence[Ids]) -> list[list[float]]:
-        scored: list[list[float]] = [[]] * len(sequences)
-        for batch in by_length(list(map(len, sequences)), self._tokens_at_once):
-            ids = pad([(self._start, *sequences[i]) for i in batch]).to(self._model.device).ids
-            logits = self._logits(input_ids=ids[:, :-1], attention_mask=torch.ones_like(ids[:, 1:]))
-            for i, row in zip(batch, _picked(logits, ids[:, 1:]).tolist(), strict=True):
-                scored[i] = row[: len(sequences[i])]
-        return scored
+        def score(read: Padded, predicted: Padded) -> Tensor:
+            ids = read.ids.to(self._model.device)
+            logits = self._logits(input_ids=ids, attention_mask=torch.ones_like(ids))
+            return _picked(logits, predicted.ids.to(ids.device))
+
+        previous = [(self._start, *ids[:-1]) for ids in sequences]
+        return score_as_rows(previous, sequences, self._tokens_at_once, score)
 
     def _as_trees(self, sequences: Sequence[Ids], groups: Sequence[str]) -> list[list[float]]:
-        scored: list[list[float]] = [[]] * len(sequences)
-        device = self._model.device
-        for forest in forests(sequences, groups, self._start, self._tokens_at_once, device):
+        def score(forest: Forest) -> Tensor:
             logits = self._logits(
                 input_ids=forest.tokens,
                 position_ids=forest.depths,
                 attention_mask=torch.where(forest.visible, 0.0, torch.finfo(torch.float32).min),
             )
-            edges = logits.flatten(0, 1).log_softmax(-1)[
-                forest.edge_nodes, forest.edge_tokens[:, 0]
-            ]
-            for number, log_probs in forest.along_paths(edges):
-                scored[number] = log_probs
-        return scored
+            return log_softmax(logits.flatten(0, 1))[forest.edge_nodes, forest.edge_tokens[:, 0]]
+
+        tokens, device = self._tokens_at_once, self._model.device
+        return score_as_trees(sequences, groups, self._start, tokens, device, score)
 
     def _is_causal(self) -> bool:
         """A masked LM also loads as a causal one, and would then see what it has to predict."""
@@ -207,4 +203,4 @@ class LanguageModel(_Pretrained):
 
 
 def _picked(logits: Tensor, tokens: Tensor) -> Tensor:
-    return logits.log_softmax(-1).gather(-1, tokens[..., None])[..., 0]
+    return log_softmax(logits).gather(-1, tokens[..., None])[..., 0]

@@ -1,6 +1,7 @@
 """Sequences that begin alike, merged so that a decoder reads each prefix once."""
 
-from collections.abc import Hashable, Iterator, Sequence
+import itertools
+from collections.abc import Callable, Hashable, Sequence
 from typing import NamedTuple
 
 import torch
@@ -54,23 +55,34 @@ class Forest(NamedTuple):
     edge_nodes: Tensor  # [R], into the flattened nodes
     edge_tokens: Tensor  # [R, 1]
 
-    def along_paths(self, edge_values: Tensor) -> Iterator[tuple[int, list[float]]]:
-        """Each sequence's number and the values of its edges."""
-        values, start = edge_values.flatten().tolist(), 0
-        for tree in self.trees:
-            own = values[start : (start := start + len(tree.edge_nodes))]
-            for number, path in tree.paths.items():
-                yield number, [own[edge] for edge in path]
 
-
-def forests(
+def score_as_trees(
     sequences: Sequence[Sequence[int]],
     groups: Sequence[Hashable],
     start: int,
     tokens: int,
     device: torch.device,
-) -> Iterator[Forest]:
-    """Batches of about `tokens` nodes. Only sequences of one group share a tree."""
+    score_edges: Callable[[Forest], Tensor],
+) -> list[list[float]]:
+    """A value for each token of each sequence, from batches of about `tokens` nodes.
+
+    Only sequences of one group share a tree.
+    """
+    scored: list[list[float]] = [[]] * len(sequences)
+    trees = _trees(sequences, groups, start)
+    for batch in by_length([len(tree.tokens) for tree in trees], tokens):
+        forest = _forest([trees[i] for i in batch], device)
+        values = iter(score_edges(forest).flatten().tolist())
+        for tree in forest.trees:
+            own = list(itertools.islice(values, len(tree.edge_nodes)))
+            for number, path in tree.paths.items():
+                scored[number] = [own[edge] for edge in path]
+    return scored
+
+
+def _trees(
+    sequences: Sequence[Sequence[int]], groups: Sequence[Hashable], start: int
+) -> list[PrefixTree]:
     members: dict[Hashable, list[int]] = {}
     for number in sorted(range(len(sequences)), key=lambda number: tuple(sequences[number])):
         members.setdefault(groups[number], []).append(number)
@@ -80,8 +92,7 @@ def forests(
             if number == numbers[0] or len(trees[-1].tokens) > _MAX_NODES:
                 trees.append(PrefixTree(start))
             trees[-1].add(number, sequences[number])
-    for batch in by_length([len(tree.tokens) for tree in trees], tokens):
-        yield _forest([trees[i] for i in batch], device)
+    return trees
 
 
 def _forest(trees: list[PrefixTree], device: torch.device) -> Forest:

@@ -1,19 +1,20 @@
 """Sentence scorers for our own models, and the way any sentence scorer is called."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from torch import Tensor
 
 from nc import limits
 from nc.devices import tokens_at_once
 from nc.errors import Error
 from nc.models.model import Model
 from nc.search.hypothesis import Hypothesis, Pair, Segment
-from nc.search.prefix_tree import forests
+from nc.search.prefix_tree import Forest, score_as_trees
 from nc.search.protocols import SentenceScorer
-from nc.text.batches import by_length, pad
+from nc.text.batches import Padded, by_length, pad
 from nc.text.vocabulary import Vocabulary
 
 Ids = tuple[int, ...]
@@ -41,6 +42,27 @@ def judge(hypotheses: Sequence[Hypothesis], scorers: Mapping[str, SentenceScorer
     for name, scorer in scorers.items():
         for one, scored in zip(hypotheses, checked_log_probs(name, scorer, pairs), strict=True):
             one.log_probs[name] = sum(scored)
+
+
+def score_as_rows(
+    read: Sequence[Ids],
+    predicted: Sequence[Ids],
+    tokens: int,
+    score: Callable[[Padded, Padded], Tensor],
+) -> list[list[float]]:
+    """A value for each predicted token, from batches of about `tokens`."""
+    lengths = np.array([list(map(len, read)), list(map(len, predicted))])
+    batches = list(by_length(lengths.max(0), tokens, lengths.min(0)))
+    # All batches are started before any is read, so that a GPU never waits for the host.
+    results = [
+        score(pad([read[i] for i in batch]), pad([predicted[i] for i in batch]))
+        for batch in batches
+    ]
+    scored: list[list[float]] = [[]] * len(read)
+    for batch, rows in zip(batches, results, strict=True):
+        for i, row in zip(batch.tolist(), rows.tolist(), strict=True):
+            scored[i] = row[: len(predicted[i])]
+    return scored
 
 
 class ModelScorer:
@@ -91,40 +113,26 @@ class ModelScorer:
         return read_ids, _ids_of(predicted, self.model.target)
 
     def _as_rows(self, read: Sequence[Ids], predicted: Sequence[Ids]) -> list[list[float]]:
-        network = self.model.network
-        lengths = np.array([list(map(len, read)), list(map(len, predicted))])
-        batches = list(by_length(lengths.max(0), tokens_at_once(network.device), lengths.min(0)))
-        results = [
-            network.token_log_probs(
-                pad([read[i] for i in batch]).to(network.device),
-                pad([predicted[i] for i in batch]).to(network.device),
-            )
-            for batch in batches
-        ]
-        scored: list[list[float]] = [[]] * len(read)
-        for batch, rows in zip(batches, results, strict=True):
-            for i, row in zip(batch.tolist(), rows.tolist(), strict=True):
-                scored[i] = row[: len(predicted[i])]
-        return scored
+        network, device = self.model.network, self.model.network.device
+
+        def score(source: Padded, target: Padded) -> Tensor:
+            return network.token_log_probs(source.to(device), target.to(device))
+
+        return score_as_rows(read, predicted, tokens_at_once(device), score)
 
     def _as_trees(self, groups: Sequence[Ids | str], predicted: Sequence[Ids]) -> list[list[float]]:
         """Translations of one source share their prefixes. `groups` are a translator's sources."""
-        network = self.model.network
-        device = network.device
-        scored: list[list[float]] = [[]] * len(predicted)
-        for forest in forests(
-            predicted, groups, network.shape.start_id, tokens_at_once(device), device
-        ):
+        network, device = self.model.network, self.model.network.device
+
+        def score(forest: Forest) -> Tensor:
             sources: list = [groups[next(iter(tree.paths))] for tree in forest.trees]
             memory = network.encode(pad(sources).to(device) if self.model.source else None)
-            embedded = network.tokens.embed(forest.tokens)
-            states = network.decoder(
-                embedded, forest.depths, network.additive(forest.visible), memory
-            )
-            edges = network.pick(states.flatten(0, 1)[forest.edge_nodes], forest.edge_tokens)
-            for number, log_probs in forest.along_paths(edges):
-                scored[number] = log_probs
-        return scored
+            embedded, mask = network.tokens.embed(forest.tokens), network.additive(forest.visible)
+            states = network.decoder(embedded, forest.depths, mask, memory)
+            return network.pick(states.flatten(0, 1)[forest.edge_nodes], forest.edge_tokens)
+
+        start = network.shape.start_id
+        return score_as_trees(predicted, groups, start, tokens_at_once(device), device, score)
 
 
 class EnsembleScorer(ModelScorer):

@@ -56,20 +56,14 @@ def train_model(
     refusal = f"another run is training {name} in {system}"
     with exclusive(folder.with_suffix(".lock"), refusal) if is_first else nullcontext():
         if is_first:
-            _manifest_with(
-                model, settings.role, file, corpus, may_replace
-            )  # fails now, not at the end
+            # A model that won't fit the system is refused now, and not after its training.
+            _manifest_with(model, settings.role, file, corpus, may_replace)
             _clear_the_way(folder, file, settings, origin, restart, follow_changes)
         ranks.total(0)  # the others wait here until the folder is ready
 
         trainer = Trainer(model.network.to(device), corpus, settings, folder, origin)
-        step = str(trainer.state.progress.step)
-        if (
-            trainer.is_finished
-            and file.exists()
-            and receipt.exists()
-            and receipt.read_text() == step
-        ):
+        added_at = receipt.read_text() if file.exists() and receipt.exists() else None
+        if trainer.is_finished and added_at == str(trainer.state.progress.step):
             log.info("%s: already trained", name)
             return
         model.network = trainer.run()
