@@ -50,14 +50,13 @@ def read_candidates(
 
     `detokenise` is the language of candidates that Moses has tokenised.
     """
-    files = [_read_file(path, sources, encoding, format) for path in paths]
+    counts = [0] * len(sources)
+    files = [_read_file(path, sources, counts, encoding, format) for path in paths]
     entries = list(itertools.chain.from_iterable(files))
     shared = set.intersection(*(set(entry.features) for entry in entries)) if entries else set()
     moses = import_extra("sacremoses", "moses").MosesDetokenizer(detokenise) if detokenise else None
     lists: list[list[Candidate]] = [[] for _ in sources]
     for entry in entries:
-        if len(lists[entry.sentence]) == limits.CANDIDATES:
-            raise Error(f"sentence {entry.sentence} has over {limits.CANDIDATES:,} candidates")
         text = _without_marks(entry.text)
         features = {name: value for name, value in entry.features.items() if name in shared}
         lists[entry.sentence].append(
@@ -66,14 +65,16 @@ def read_candidates(
     return lists
 
 
-def _read_file(path: Path, sources: Sequence[str], encoding: str, format: Format) -> list[_Entry]:
+def _read_file(
+    path: Path, sources: Sequence[str], counts: list[int], encoding: str, format: Format
+) -> list[_Entry]:
     lines, name = list(read_lines(path, encoding)), name_of(path)
     kind = _detect_format(lines) if format == "auto" else format
     while kind == "jsonl" and lines and not lines[-1].strip():
         lines.pop()
     if kind in ("plain", "jsonl") and len(lines) != len(sources):
         raise Error(f"{name} has {len(lines)} lines, and the source has {len(sources)}")
-    entries = _parse(kind, lines, len(sources), path)
+    entries = _parse(kind, lines, counts, path)
     covered = {entry.sentence for entry in entries}
     missing = [i + 1 for i, source in enumerate(sources) if i not in covered and clean(source)]
     if missing and (kind != "fairseq" or not entries):
@@ -104,9 +105,11 @@ def moses_lines(sentence: int, translation: Translation) -> Iterator[str]:
         yield f"{sentence} ||| {text} ||| {features} ||| {one.score:.6g}"
 
 
-def _parse(kind: Format, lines: list[str], sentences: int, path: Path) -> list[_Entry]:
+def _parse(kind: Format, lines: list[str], counts: list[int], path: Path) -> list[_Entry]:
+    """Adds to `counts`, which has each sentence's candidates in all files so far."""
     entries: list[_Entry] = []
     for index, line in enumerate(lines):
+        known = len(entries)
         try:
             if kind == "moses":
                 entries += [_moses(line)] if line.strip() else []
@@ -118,11 +121,19 @@ def _parse(kind: Format, lines: list[str], sentences: int, path: Path) -> list[_
                 entries += _jsonl(index, line)
             else:
                 entries.append(_Entry(index, line, {}))
-            if entries and (sentence := entries[-1].sentence) >= sentences:
-                raise _Malformed(f"sentence {sentence}, but the source's are 0 to {sentences - 1}")
+            for entry in entries[known:]:
+                _count(entry.sentence, counts)
         except _Malformed as error:
             raise Error(f"{name_of(path)}, line {index + 1}: {error}") from None
     return entries
+
+
+def _count(sentence: int, counts: list[int]) -> None:
+    if sentence >= len(counts):
+        raise _Malformed(f"sentence {sentence}, but the source's are 0 to {len(counts) - 1}")
+    counts[sentence] += 1
+    if counts[sentence] > limits.CANDIDATES:
+        raise _Malformed(f"sentence {sentence} has over {limits.CANDIDATES:,} candidates")
 
 
 def _without_marks(text: str) -> str:
