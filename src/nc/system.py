@@ -229,7 +229,9 @@ class System:
         if configuration.roles == ["direct"] and way in ("online", "exact"):
             way = "direct"
         stored = self.manifest.weights.get(configuration.name, {})
-        return stored.get(way) or (stored.get("online") if way == "exact" else None)
+        if way == "exact" and way not in stored and (online := stored.get("online")):
+            return online.for_exact_search() if "CH" in configuration.parts else online
+        return stored.get(way)
 
     def objective(
         self,

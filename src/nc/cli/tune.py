@@ -49,7 +49,7 @@ def tune(
     mode
         Tune this mode alone.
     exact
-        Also tune the exact search, which otherwise takes the online weights. This is slow.
+        Also tune the exact search, whose weights otherwise follow the online ones. This is slow.
     nbest
         The size of the lists that reranking is tuned on.
     trials

@@ -144,7 +144,8 @@ class Tuner:
             tried.append((point, self._metric.of_texts([best.text for best in found])))
 
         if way == "exact":
-            run(_as_point(self.tune(configuration, "online", nbest).weights, roles))
+            online = self.tune(configuration, "online", nbest).weights
+            run(_as_point(online.for_exact_search(), roles))
         else:
             untuned = _as_point(untuned_weights(configuration), roles)
             reranking, _ = self._tune_on_lists(configuration, "rerank", nbest)

@@ -8,6 +8,20 @@ from pydantic import Field
 
 from nc.schema import Schema
 
+# Relative to the direct model's weight. Chosen on the validation sets of Multi30k and Tatoeba.
+_MOST_ON_PREFIXES = 0.5
+
+
+def tempered(weights: Mapping[str, float]) -> dict[str, float]:
+    """With the channel and the LM scaled down together, if need be, to what suits prefixes.
+
+    Weights that rank whole sentences best would lead a search towards fluent dead ends.
+    """
+    others = {name: weights[name] for name in ("channel", "lm") if weights.get(name)}
+    most = _MOST_ON_PREFIXES * weights["direct"]
+    scale = most / max([most, *others.values()])
+    return {**weights, **{name: weight * scale for name, weight in others.items()}}
+
 
 class Weights(Schema):
     direct: float = Field(1.0, ge=0)
@@ -16,6 +30,10 @@ class Weights(Schema):
     r2l: float = Field(0.3, ge=0)
     lenpen: float = Field(0.2, ge=-10, le=10)
     features: dict[str, float] = {}  # those of an n-best file, by name  # noqa: RUF012
+
+    def for_exact_search(self) -> "Weights":
+        """From the default search's weights, which it tempers as it steers."""
+        return self.model_copy(update=tempered(self.model_dump(exclude={"features"})))
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """Giving each model its job in a search, and turning the search's tensors into hypotheses."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 
 import torch
@@ -9,7 +10,7 @@ from nc.models.model import Model
 from nc.search.beam import BeamSearch, Finished, Rules, Scorers
 from nc.search.costly import ChannelScorer, RetokenisingScorer
 from nc.search.hypothesis import Hypothesis, Pair, Segment, ranked
-from nc.search.objective import DIRECT_ALONE, Objective
+from nc.search.objective import DIRECT_ALONE, Objective, tempered
 from nc.search.options import SearchOptions
 from nc.search.protocols import CostlyScorer, PrefixScorer, SentenceScorer
 from nc.search.scorers import ModelScorer, judge
@@ -49,9 +50,13 @@ class Searcher:
             for name, scorer in scorers.items()
             if not options.exact and not (name == "lm" and self._lm)
         }
+        steering = objective
+        if is_steered:
+            steering = replace(objective, weights=tempered(objective.weights))
+        elif options.mode == "rerank":
+            steering = DIRECT_ALONE  # so that one list serves any weights, in tuning and tables
         self._rules = Rules(
-            # A list to rerank is the same whatever the weights, so tuning and tables can share it.
-            DIRECT_ALONE if options.mode == "rerank" else objective,
+            steering,
             options.width,
             options.k2,
             options.width + (SPARES if options.way == "online" and self._judges else 0),
