@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import cyclopts
+import numpy as np
 from matplotlib.figure import Figure
 from synthetic import german
 
@@ -94,6 +95,16 @@ def print_ratios(results: dict[str, Contestant]) -> None:
         print(f"| {mode} | {other} | {target} | {measured} |")
 
 
+def print_latency(system: nc.System, lines: list[str]) -> None:
+    milliseconds = []
+    for line in lines:
+        started = time.perf_counter()
+        system.translate([line])
+        milliseconds.append(1000 * (time.perf_counter() - started))
+    median, slow = np.percentile(milliseconds, [50, 90])
+    print(f"\nOne sentence at a time: median {median:.0f} ms, 90th percentile {slow:.0f} ms")
+
+
 def draw(points: dict[str, tuple[float, float]], path: Path) -> None:
     figure = Figure((7, 4), layout="constrained")
     axes = figure.add_subplot(xlabel="milliseconds a sentence", ylabel="BLEU", xscale="log")
@@ -151,6 +162,7 @@ def main(
             contestants[name] = peer(command, kind, lines[:1000] if kind == "beam" else few[:16])
     race(contestants, lines, few, rounds)
     print_ratios(contestants)
+    print_latency(loaded, lines[:200])
 
     metric = reference and Metric("bleu", [list(read_lines(reference))], "")
     points = {}
