@@ -3,6 +3,8 @@ import json
 import select
 import subprocess
 import sys
+import tempfile
+from pathlib import Path
 
 import pytest
 import torch
@@ -122,12 +124,22 @@ def test_the_channel_model_translates_back(decode):
 
 def test_an_untuned_system_says_so_once(decode):
     assert decode(["eins zwei"]).err.count("untuned") == 1
+    assert "untuned" in decode(["eins zwei"], "--lenpen", 1, "--lm-weight", 1).err
+    assert "untuned" not in decode(["eins zwei"], "--lambda", 1).err
     assert "untuned" not in decode(["eins zwei"], "--mode", "direct").err
+
+
+@pytest.mark.skipif(not Path("/dev/shm").is_dir(), reason="needs /dev/shm")
+def test_a_file_in_shared_memory_is_replaced_like_any_other(decode):
+    with tempfile.NamedTemporaryFile(dir="/dev/shm") as earlier:
+        for _ in range(2):
+            decode(["eins zwei"], "-o", earlier.name)
+        assert Path(earlier.name).read_text() == "one two\n"
 
 
 def test_explain_gives_shares_and_finds_what_was_left_out(decode):
     # A strong push towards short output makes the translation drop words.
-    flags = ["--explain", "--mode", "rerank", "--lenpen", -10, "--lambda", 0.01]
+    flags = ["--explain", "--beam", 20, "--lenpen", -10, "--lambda", 0.01]
     record = json.loads(decode(["eins zwei drei vier fünf"], *flags, "--format", "jsonl").out)
     explanation = record["explanation"]
     assert sum(explanation["shares"].values()) == pytest.approx(record["score"])

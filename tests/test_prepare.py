@@ -70,6 +70,7 @@ def test_preparing_is_reproducible_and_never_overwrites(cli, data, tmp_path):
         (["\ufeffID\tEN\tDE"], "7\t{en}\t{de}", []),
         (["", "Source\tTarget\tlicence"], "{de}\t{en}\tCC-BY", []),
         (["My corpus\t", "en\tde"], "{en}\t{de}", []),
+        (["My corpus", "", "en\tde", "en\tde"], "{en}\t{de}", []),
         ([], '"{de}"\t"{en}"', []),
         ([], "{en}\t{de}\tCC-BY", ["--columns", 2, 1]),
     ],
@@ -78,6 +79,11 @@ def test_tsv_with_headers_and_extra_columns(cli, tmp_path, header, row, flags):
     rows = [row.format(de=de, en=en) for de, en in zip(SOURCES, TARGETS, strict=True)]
     prepare_tsv(cli, tmp_path, header + rows, *flags)
     assert (texts(tmp_path / "c", "source"), texts(tmp_path / "c", "target")) == (SOURCES, TARGETS)
+
+
+def test_a_pair_that_looks_like_a_header_swaps_no_columns(cli, tmp_path):
+    prepare_tsv(cli, tmp_path, [*["eins\tone"] * 6, "en\tde", "zwei\ttwo"])
+    assert texts(tmp_path / "c", "source")[-2:] == ["en", "zwei"]
 
 
 def test_quotes_in_tsv_are_text_unless_a_spreadsheet_added_them(cli, tmp_path):
@@ -97,6 +103,7 @@ def test_quotes_in_tsv_are_text_unless_a_spreadsheet_added_them(cli, tmp_path):
         (["eins\tone", "zwei\tdrei\ttwo three"], "line 2: 3 columns"),
         (["eins\tone", 'zwei\t"two', 'lines"'], "line 3: a line break inside quotes"),
         (["1\teins\tone"], "--columns"),
+        (["id\tGerman\tEnglish", "1\teins\tone", "2\tzwei\ttwo"], "--columns"),
         (["\t", "eins\t"], "no usable line"),
     ],
 )

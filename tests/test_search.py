@@ -247,6 +247,13 @@ def test_running_out_of_memory_shrinks_the_batch(toy_system, monkeypatch):
         toy_system.translate(sources)
 
 
+def test_a_list_to_rerank_has_nbest_entries_even_under_a_wider_beam():
+    system = toy.random_system()
+    [plain] = system.translate(["hello"], mode="direct", nbest=5)
+    [best] = system.translate(["hello"], mode="rerank", nbest=2, lambda_=9)
+    assert {one.text for one in best.nbest} == {one.text for one in plain.nbest[:2]}
+
+
 def test_heavy_weights_steer_as_their_tempered_ones_do_and_judge_in_full(bundled):
     line = "Der alte Mann hat gestern einen roten Apfel gefunden."
     options = SearchOptions()

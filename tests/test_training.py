@@ -243,6 +243,8 @@ def test_build_skips_what_is_done_and_notices_what_changed(cli, tmp_path):
 
     again = cli(*flags).err
     assert (again.count("already trained"), again.count("already tuned")) == (3, 1)
+    (tmp_path / "more.toml").write_text("[models.r2l]")
+    assert "tuned CH+DIR+RL+LM" in cli(*flags, "--recipe", tmp_path / "more.toml").err
     toy.write_lines(data / "mono.en", ["one two"])
     changed = cli(*flags).err
     assert "lm: the data changed" in changed

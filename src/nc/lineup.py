@@ -48,8 +48,7 @@ class Lineup:
             if isinstance(entry, Pretrained):
                 from nc.search.huggingface import load_scorer
 
-                local = folder / entry.huggingface
-                name = str(local) if local.is_dir() else entry.huggingface
+                name = entry.located(folder).huggingface
                 others[role] = load_scorer(name, role, entry.prompt, device)
             elif entry:
                 others[role] = ModelScorer(own(role, entry), is_channel=role == "channel")
@@ -129,7 +128,7 @@ def find_model(name: str | Path, role: Role, prompt: str = "") -> str | Pretrain
         entry = next(iter(entry), None) if role == "direct" else entry
         if entry is None:
             raise Error(f"the system {path} has no {role} model")
-        return entry if isinstance(entry, Pretrained) else str(path.resolve() / entry)
+        return entry.located(path) if isinstance(entry, Pretrained) else str(path.resolve() / entry)
     if path.is_file() or path.suffix == ".safetensors":
         return str(path.resolve())
     return Pretrained(huggingface=str(path.resolve() if path.is_dir() else name), prompt=prompt)

@@ -46,6 +46,11 @@ class Pretrained(Schema):
     huggingface: str
     prompt: str = ""
 
+    def located(self, system: Path) -> "Pretrained":
+        """As it is named from anywhere."""
+        local = (system / self.huggingface).resolve()
+        return self.model_copy(update={"huggingface": str(local)}) if local.is_dir() else self
+
 
 class Models(Schema):
     direct: Annotated[
@@ -126,10 +131,8 @@ def copy_system(folder: Path, manifest: Manifest, out: Path) -> None:
     """Write `manifest` and its models, some of which may lie outside `folder`, to `out`."""
 
     def copied(entry: str | Pretrained | None, role: str) -> str | Pretrained | None:
-        if isinstance(entry, Pretrained) and (local := folder / entry.huggingface).is_dir():
-            return entry.model_copy(update={"huggingface": str(local.resolve())})
         if not isinstance(entry, str):
-            return entry
+            return entry and entry.located(folder)
         name = f"{role}.safetensors" if Path(entry).is_absolute() else entry
         copy_model(folder / entry, out / name)
         return name

@@ -15,6 +15,7 @@ from nc.lineup import check_role, find_model
 from nc.manifest import FILE, Manifest, Pretrained, copy_system
 from nc.models.config import Role
 from nc.models.model import Model
+from nc.search.options import MODES
 from nc.system import System
 from nc.text.corpus import Corpus
 from nc.text.prepare import Preparer, Vocabularies
@@ -96,7 +97,7 @@ def _sized_for(system: Path, device: torch.device) -> str:
 def _tune(recipe: Recipe, folder: Path, device: torch.device) -> None:
     with exclusive(folder / WORK / "tune.lock", f"another run is tuning {folder}"):
         system = System.load(folder, device)
-        if system.tuned_weights(system.lineup.configuration(None, "online"), "online"):
+        if all(system.tuned_weights(system.lineup.configuration(None, way), way) for way in MODES):
             log.info("already tuned")  # a changed model would have taken its weights with it
             return
         assert recipe.data.valid
@@ -106,9 +107,7 @@ def _tune(recipe: Recipe, folder: Path, device: torch.device) -> None:
         usable = [(source, target) for source, target in pairs if source and target]
         sources, references = zip(*usable[:_TUNING_SENTENCES], strict=True)
         metric = Metric("bleu", [references], recipe.data.target_language)
-        save_results(
-            folder, list(Tuner(system, sources, metric).tune_all(["direct", "rerank", "online"]))
-        )
+        save_results(folder, list(Tuner(system, sources, metric).tune_all(MODES)))
 
 
 def _model_to_adapt(path: Path, role: Role) -> Model:

@@ -18,9 +18,16 @@ from nc.models.config import ROLES, Role
 from nc.search.explain import explain
 from nc.search.hypothesis import Hypothesis, Pair, Translation, joined, ranked, segments
 from nc.search.objective import Objective, Weights
-from nc.search.options import Configuration, SearchOptions, Way, WeightOptions, untuned_weights
+from nc.search.options import (
+    Configuration,
+    SearchOptions,
+    Way,
+    WeightOptions,
+    exact_weights,
+    untuned_weights,
+)
 from nc.search.protocols import SentenceScorer
-from nc.search.scorers import ModelScorer, checked_log_probs, judge
+from nc.search.scorers import ModelScorer, checked_log_probs, judge_lists
 from nc.search.searcher import Searcher
 from nc.search.workers import Workers
 from nc.text.lines import clean
@@ -171,19 +178,13 @@ class System:
                 log.warning("left out a candidate that is too long to score, of %r", source[:60])
             return usable
 
-        def rank(batch: Sequence[list[Hypothesis]]) -> list[list[Hypothesis]]:
-            judge([one for listed in batch for one in listed], judges)
-            return [ranked(listed, objective) for listed in batch]
-
         lists = [
             hypotheses(source, offered)
             for source, offered in _paired(_cleaned(sources), offers, "candidate lists")
         ]
-        sizes = [1 + sum(one.target_length for one in listed) for listed in lists]
-        return [
-            joined([best] if best else [], len(best) or 1, "", objective.weights)
-            for best in self.workers.score(rank, lists, sizes)
-        ]
+        judge_lists(lists, judges, self.workers)
+        orders = (ranked(listed, objective) for listed in lists)
+        return [joined([o] if o else [], len(o) or 1, "", objective.weights) for o in orders]
 
     def score(
         self, sources: Iterable[str], targets: Iterable[str]
@@ -226,11 +227,10 @@ class System:
         return System(manifest, Lineup([channel.model], {}), self.workers, self.folder)
 
     def tuned_weights(self, configuration: Configuration, way: Way) -> Weights | None:
-        if configuration.roles == ["direct"] and way in ("online", "exact"):
-            way = "direct"
+        way = configuration.effective(way)
         stored = self.manifest.weights.get(configuration.name, {})
         if way == "exact" and way not in stored and (online := stored.get("online")):
-            return online.for_exact_search() if "CH" in configuration.parts else online
+            return exact_weights(configuration, online)
         return stored.get(way)
 
     def objective(
@@ -246,9 +246,8 @@ class System:
             if getattr(options, f"{role}_weight") and role not in roles:
                 raise Error(f"there is a {role} weight, but {configuration.name} has no such model")
         tuned = self.tuned_weights(configuration, way)
-        if not (
-            tuned or given or roles in ([], ["direct"]) or (configuration.name, way) in self._warned
-        ):
+        guessed = not tuned and set(roles) - {"direct", *given}
+        if guessed and (configuration.name, way) not in self._warned:
             self._warned.add((configuration.name, way))
             flag = " --candidates" if way == "candidates" else ""
             log.warning(
@@ -257,6 +256,8 @@ class System:
         weights = (tuned or untuned_weights(configuration)).model_copy(update=given)
         terms = weights.features | dict(feature_weights or {})
         terms |= {role: getattr(weights, role) for role in roles}
+        if way != "candidates" and not weights.direct:
+            raise Error("the direct weight must be above 0: the direct model proposes the tokens")
         if not any(terms.values()):
             raise Error("there is nothing to score with: give a model or a feature a weight")
         return Objective(

@@ -11,7 +11,7 @@ from nc.evaluation.tuning import Tuner, save_results, with_results
 from nc.files import new_folder, refuse_existing
 from nc.manifest import copy_system
 from nc.search.objective import Weights
-from nc.search.options import Mode, Way
+from nc.search.options import MODES, Mode, Way
 
 log = logging.getLogger(__name__)
 
@@ -62,9 +62,7 @@ def tune(
     if out:
         refuse_existing(out)
     system = models.load(needs_direct=offers is None)
-    ways: list[Way] = (
-        ["candidates"] if offers else [mode] if mode else ["direct", "rerank", "online"]
-    )
+    ways: list[Way] = ["candidates"] if offers else [mode] if mode else [*MODES]
     ways += ["exact"] if exact and not offers else []
     measure = Metric(metric, references, system.manifest.target_language)
     results = list(Tuner(system, sources, measure, trials, offers).tune_all(ways, nbest))

@@ -3,10 +3,10 @@
 import time
 from collections.abc import Sequence
 
-from nc.search.hypothesis import Hypothesis, Translation, joined, ranked
+from nc.search.hypothesis import Translation, joined, ranked
 from nc.search.objective import DIRECT_ALONE, Objective
 from nc.search.options import Configuration, SearchOptions
-from nc.search.scorers import judge
+from nc.search.scorers import judge_lists
 from nc.system import System
 
 
@@ -34,12 +34,7 @@ class SharedLists:
         return translations, sum(self._seconds[name] for name in objective.weights)
 
     def _score_with(self, name: str) -> None:
-        def score(batch: Sequence[list[Hypothesis]]) -> list[list[Hypothesis]]:
-            judge([one for part in batch for one in part], {name: self._system.lineup.others[name]})
-            return list(batch)
-
-        started = time.perf_counter()
+        started, system = time.perf_counter(), self._system
         parts = [part for parts in self._lines for part in parts]
-        sizes = [sum(one.target_length for one in part) for part in parts]
-        self._system.workers.score(score, parts, sizes)
+        judge_lists(parts, {name: system.lineup.others[name]}, system.workers)
         self._seconds[name] = time.perf_counter() - started

@@ -11,7 +11,7 @@ from nc.manifest import Manifest, locked
 from nc.models.config import ROLES
 from nc.search.hypothesis import Translation
 from nc.search.objective import Weights
-from nc.search.options import Configuration, SearchOptions, Way, untuned_weights
+from nc.search.options import Configuration, SearchOptions, Way, exact_weights, untuned_weights
 from nc.system import Candidate, System
 
 log = logging.getLogger(__name__)
@@ -82,12 +82,11 @@ class Tuner:
     def tune_all(self, ways: Sequence[Way], nbest: int = 50) -> Iterator[Tuned]:
         for way in ways:
             for configuration in configurations(self._system, way):
-                if way not in ("online", "exact") or configuration.roles != ["direct"]:
+                if configuration.effective(way) == way:
                     yield self.tune(configuration, way, nbest)
 
     def tune(self, configuration: Configuration, way: Way, nbest: int = 50) -> Tuned:
-        if way in ("online", "exact") and configuration.roles == ["direct"]:
-            way = "direct"
+        way = configuration.effective(way)
         key = configuration, way, nbest if way == "rerank" else 0
         if key not in self._tuned:
             if way in ("online", "exact"):
@@ -111,12 +110,10 @@ class Tuner:
         """Where weights don't change the candidates, one decoding serves every trial."""
         pool = self._pool("ENS" in configuration.parts, way, nbest)
         features = [name for name in pool.log_probs if name not in ROLES and pool.spread(name)]
+        # Scaling all weights changes nothing, so the first stays at 1.
         anchor, *free = [*configuration.roles, *features] or ["score"]
         ranges = {name: _RANGES[name] for name in (*free, "lenpen") if name in _RANGES}
-        for name in features:
-            # Not knowing a feature's sign or scale, let it outweigh the first model either way.
-            scale = 2 * (pool.spread(anchor) or 1) / pool.spread(name)
-            ranges[name] = (0 if name in ("F0", "log_prob", "score") else -scale, scale)
+        ranges |= {name: _feature_range(pool, name, anchor) for name in features}
         alone = dict.fromkeys(free, 0.0) | {anchor: 1.0, "lenpen": 0.0}
         points = [pool.search({anchor: 1.0}, ranges, self._trials, configuration.per_word), alone]
         if free and anchor == "direct":
@@ -145,7 +142,7 @@ class Tuner:
 
         if way == "exact":
             online = self.tune(configuration, "online", nbest).weights
-            run(_as_point(online.for_exact_search(), roles))
+            run(_as_point(exact_weights(configuration, online), roles))
         else:
             untuned = _as_point(untuned_weights(configuration), roles)
             reranking, _ = self._tune_on_lists(configuration, "rerank", nbest)
@@ -181,6 +178,12 @@ class Tuner:
                 )
             self._pools[key] = Pool([best.nbest for best in found], self._metric)
         return self._pools[key]
+
+
+def _feature_range(pool: Pool, name: str, anchor: str) -> tuple[float, float]:
+    """Not knowing a feature's sign or scale, let it outweigh the anchor either way."""
+    scale = 2 * (pool.spread(anchor) or 1) / pool.spread(name)
+    return 0 if name in ("F0", "log_prob", "score") else -scale, scale
 
 
 def _any_feature(candidates: Sequence[Sequence[Candidate]]) -> dict[str, Any]:

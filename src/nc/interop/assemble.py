@@ -14,7 +14,7 @@ from nc.models.config import Role
 from nc.models.lexicon import Lexicon
 from nc.models.model import Model
 from nc.search.hypothesis import segments
-from nc.search.objective import Objective
+from nc.search.objective import DIRECT_ALONE
 from nc.search.options import SearchOptions
 from nc.search.searcher import Searcher
 from nc.search.workers import Workers
@@ -87,8 +87,6 @@ def lexicon_from_models(direct: Model, channel: Model, workers: Workers, sentenc
 
 def _greedy(model: Model, texts: list[str], workers: Workers) -> list[str]:
     model.to(workers.device, torch.float32)
-    searcher = Searcher(
-        [model], {}, Objective({"direct": 1.0}), SearchOptions(mode="direct", beam=1)
-    )
+    searcher = Searcher([model], {}, DIRECT_ALONE, SearchOptions(mode="direct", beam=1))
     sources = segments(texts, model.source)
     return [best.pair.target.text for best, *_ in searcher.search(sources, workers)]

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 # The default BLAS uses half the vector width on AMD processors. oneDNN uses all of it anywhere.
 _VECTORS = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability()
-_FEW_ROWS = 16
+_ROW_STEP = 16
 
 
 def packed(weight: Tensor) -> Tensor:
@@ -21,18 +21,18 @@ def packed(weight: Tensor) -> Tensor:
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     rows = x.numel() // x.shape[-1]
-    if weight.is_mkldnn:
-        if rows <= _FEW_ROWS:
-            return _onednn_product(x.contiguous(), weight, bias)
-    elif not (_VECTORS == "AVX512" and x.is_cpu and x.dtype == torch.float32 and rows >= 48):
-        return F.linear(x, weight, bias)
-    product = _OneDnnLinear.apply if torch.is_grad_enabled() else _onednn_linear
-    return product(x.reshape(rows, -1), weight, bias).view(*x.shape[:-1], -1)
+    if weight.is_mkldnn and rows <= _ROW_STEP:
+        return _onednn_product(x.contiguous(), weight, bias)
+    repays_packing = _VECTORS == "AVX512" and x.is_cpu and x.dtype == torch.float32 and rows >= 48
+    if weight.is_mkldnn or repays_packing:
+        product = _OneDnnLinear.apply if torch.is_grad_enabled() else _onednn_linear
+        return product(x.reshape(rows, -1), weight, bias).view(*x.shape[:-1], -1)
+    return F.linear(x, weight, bias)
 
 
 def _rounded_up(x: Tensor) -> Tensor:
     """With zero rows added. oneDNN compiles a kernel for each shape, so it must see only a few."""
-    spare = -len(x) % max(_FEW_ROWS, 1 << max(0, len(x).bit_length() - 4))
+    spare = -len(x) % max(_ROW_STEP, 1 << max(0, len(x).bit_length() - 4))
     return torch.cat([x, x.new_zeros(spare, x.shape[1])]) if spare else x.contiguous()
 
 

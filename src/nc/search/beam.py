@@ -204,17 +204,17 @@ class BeamSearch:
             for name, scorer in self._scorers.costly.items():
                 floors = None
                 if slack is not None:
-                    weight = objective.of_prefix({name: 1}, live.source_lengths[rows, 0], length)
-                    floors = -slack[rows, columns] / weight
+                    factor = objective.factor(name, live.source_lengths[rows, 0], length)
+                    floors = -slack[rows, columns] / factor
                 totals[name][rows, columns] = scorer(live.numbers[rows], prefixes, floors)
 
         goes_on = tokens != EOS
-        first = bounds.where(goes_on, NEVER).topk(self._rules.beams).indices
-        rows = torch.arange(len(first), device=self._device)[:, None].expand_as(first)
-        score(rows.flatten(), first.flatten())
+        leaders = bounds.where(goes_on, NEVER).topk(self._rules.beams).indices
+        rows = torch.arange(len(leaders), device=self._device)[:, None].expand_as(leaders)
+        score(rows.flatten(), leaders.flatten())
         scores = objective.of_prefix(cheap | totals, live.source_lengths, length)
-        worst = scores.where(goes_on, NEVER).gather(1, first).amin(1, keepdim=True)
-        rows, columns = (bounds > worst).scatter_(1, first, False).nonzero(as_tuple=True)
+        worst = scores.where(goes_on, NEVER).gather(1, leaders).amin(1, keepdim=True)
+        rows, columns = (bounds > worst).scatter_(1, leaders, False).nonzero(as_tuple=True)
         if len(rows):
             score(rows, columns, slack=bounds - worst)
         return totals

@@ -31,10 +31,6 @@ class Weights(Schema):
     lenpen: float = Field(0.2, ge=-10, le=10)
     features: dict[str, float] = {}  # those of an n-best file, by name  # noqa: RUF012
 
-    def for_exact_search(self) -> "Weights":
-        """From the default search's weights, which it tempers as it steers."""
-        return self.model_copy(update=tempered(self.model_dump(exclude={"features"})))
-
 
 @dataclass(frozen=True)
 class Objective:
@@ -57,14 +53,16 @@ class Objective:
 
     def shares(self, log_probs: Mapping[str, Any], s: Any, t: Any) -> dict[str, Any]:
         """The terms of the prefix score. A name without a weight has none."""
-        if not self.per_word:
-            s = t = 1
-        lengths = {"channel": s, "lm": s, "score": 1}
         return {
-            name: log_prob * (self.weights[name] / lengths.get(name, t))
+            name: log_prob * self.factor(name, s, t)
             for name, log_prob in log_probs.items()
             if name in self.weights
         }
+
+    def factor(self, name: str, s: Any, t: Any) -> Any:
+        """What a log-probability is multiplied by in the prefix score."""
+        length = {"channel": s, "lm": s, "score": 1}.get(name, t) if self.per_word else 1
+        return self.weights[name] / length
 
 
 DIRECT_ALONE = Objective({"direct": 1.0})

@@ -10,10 +10,11 @@ from nc import limits
 from nc.errors import Error
 from nc.models.config import ROLES
 from nc.schema import Schema
-from nc.search.objective import Weights
+from nc.search.objective import Weights, tempered
 
 Mode = Literal["online", "rerank", "direct"]
 Way = Literal["online", "exact", "rerank", "direct", "candidates"]  # each has its own weights
+MODES: tuple[Mode, ...] = ("direct", "rerank", "online")
 
 _ROLE_OF = {"CH": "channel", "DIR": "direct", "ENS": "direct", "RL": "r2l", "LM": "lm"}
 
@@ -56,6 +57,10 @@ class Configuration:
     def direct(self) -> "Configuration":
         """Its direct model or ensemble alone."""
         return Configuration(self.parts & {"DIR", "ENS"})
+
+    def effective(self, way: Way) -> Way:
+        """With no other model, an online search is plain beam search."""
+        return "direct" if way in ("online", "exact") and self.roles == ["direct"] else way
 
     @property
     def roles(self) -> list[str]:
@@ -112,8 +117,6 @@ class SearchOptions(WeightOptions):
     def _consistent(self) -> Self:
         if self.exact and self.mode != "online":
             raise ValueError(f"exact is a kind of online search, and the mode is {self.mode}")
-        if self.direct_weight == 0:
-            raise ValueError("direct_weight must be above 0: the direct model proposes the tokens")
         return self
 
     @property
@@ -127,3 +130,10 @@ class SearchOptions(WeightOptions):
 
 def untuned_weights(configuration: Configuration) -> Weights:
     return Weights(lenpen=0) if configuration.roles in ([], ["direct"]) else Weights()
+
+
+def exact_weights(configuration: Configuration, online: Weights) -> Weights:
+    """Until it is tuned, the exact search takes the weights that the default one steers with."""
+    if "channel" not in configuration.roles:
+        return online
+    return online.model_copy(update=tempered({r: getattr(online, r) for r in configuration.roles}))

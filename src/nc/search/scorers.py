@@ -14,6 +14,7 @@ from nc.models.model import Model
 from nc.search.hypothesis import Hypothesis, Pair, Segment
 from nc.search.prefix_tree import Forest, score_as_trees
 from nc.search.protocols import SentenceScorer
+from nc.search.workers import Workers
 from nc.text.batches import Padded, by_length, pad
 from nc.text.vocabulary import Vocabulary
 
@@ -42,6 +43,18 @@ def judge(hypotheses: Sequence[Hypothesis], scorers: Mapping[str, SentenceScorer
     for name, scorer in scorers.items():
         for one, scored in zip(hypotheses, checked_log_probs(name, scorer, pairs), strict=True):
             one.log_probs[name] = sum(scored)
+
+
+def judge_lists(
+    lists: Sequence[list[Hypothesis]], scorers: Mapping[str, SentenceScorer], workers: Workers
+) -> None:
+    """`judge` in batches. A list stays whole, so that its prefixes can be shared."""
+
+    def work(batch: Sequence[list[Hypothesis]]) -> list[list[Hypothesis]]:
+        judge([one for listed in batch for one in listed], scorers)
+        return list(batch)
+
+    workers.score(work, lists, [1 + sum(one.target_length for one in listed) for listed in lists])
 
 
 def score_as_rows(

@@ -41,8 +41,8 @@ class Searcher:
         self._objective = objective
         self._vocabulary = direct[0].target
         self._device = direct[0].network.device
-        is_steered = options.way == "online" and "channel" in scorers
-        self._lexicon = direct[0].lexicon if is_steered else None
+        self._is_steered = options.way == "online" and "channel" in scorers
+        self._lexicon = direct[0].lexicon if self._is_steered else None
         self._lm = self._on_our_tokens("lm") if options.mode == "online" else None
         # Whatever has not scored the prefixes judges the finished hypotheses.
         self._judges = {
@@ -50,13 +50,8 @@ class Searcher:
             for name, scorer in scorers.items()
             if not options.exact and not (name == "lm" and self._lm)
         }
-        steering = objective
-        if is_steered:
-            steering = replace(objective, weights=tempered(objective.weights))
-        elif options.mode == "rerank":
-            steering = DIRECT_ALONE  # so that one list serves any weights, in tuning and tables
         self._rules = Rules(
-            steering,
+            self._prefix_objective(),
             options.width,
             options.k2,
             options.width + (SPARES if options.way == "online" and self._judges else 0),
@@ -70,6 +65,15 @@ class Searcher:
         search = partial(self._search_batch, may_replay=workers.cuda_graphs)
         return workers.map(search, sources, lengths, self._batch_tokens())
 
+    def _prefix_objective(self) -> Objective:
+        if self._options.mode == "rerank":
+            return DIRECT_ALONE  # so that one list serves any weights, in tuning and in tables
+        if not self._is_steered:
+            return self._objective
+        steers = {"direct": True, "channel": self._lexicon, "lm": self._lm}
+        weights = {name: w for name, w in self._objective.weights.items() if steers[name]}
+        return replace(self._objective, weights=tempered(weights))
+
     def _search_batch(self, sources: Sequence[Segment], may_replay: bool) -> list[list[Hypothesis]]:
         source = pad([one.ids for one in sources]).to(self._device)
         scorers = Scorers(
@@ -82,7 +86,9 @@ class Searcher:
         del scorers  # the judges can use the caches' memory
         lists = self._hypotheses(sources, finished, names)
         if self._options.mode == "rerank":
-            lists = [ranked(hypotheses, DIRECT_ALONE) for hypotheses in lists]
+            lists = [
+                ranked(hypotheses, DIRECT_ALONE)[: self._options.nbest] for hypotheses in lists
+            ]
         judge([one for hypotheses in lists for one in hypotheses], self._judges)
         return [ranked(hypotheses, self._objective) for hypotheses in lists]
 
@@ -126,7 +132,7 @@ class Searcher:
         lengths = (tokens != EOS).sum(1) + 1
         columns = found.nonzero()[:, 0], tokens[:, : lengths.max()], lengths, log_probs[found]
         lists: list[list[Hypothesis]] = [[] for _ in sources]
-        is_order_final = not self._judges and self._rules.objective is self._objective
+        is_order_final = not self._judges and self._options.mode != "rerank"
         only_best = is_order_final and not self._options.nbest
         for row, ids, length, totals in zip(*(c.tolist() for c in columns), strict=True):
             if only_best and lists[row] and lists[row][-1].pair.target.text:

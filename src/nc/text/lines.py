@@ -28,6 +28,7 @@ _INVISIBLE = re.compile(
     "|[\u200b\ufeff\ud800-\udfff]"  # zero-width spaces, stray byte order marks and surrogates
 )
 _UNDECODED = re.compile("[\udc80-\udcff]")
+_DESCRIPTOR = re.compile(r"/dev/(stdout|stderr|fd/\d+)")  # which a shell may have made a file
 _COMPRESSED = (".gz", ".bz2", ".xz", ".zst")
 
 
@@ -140,7 +141,7 @@ def open_output(path: Path) -> Iterator[IO[str]]:
     """UTF-8 output, compressed if the name says so. A file appears only once it is whole."""
     if path == STANDARD_STREAM:
         yield sys.stdout
-    elif path.exists() and (not path.is_file() or path.is_relative_to("/dev")):
+    elif path.exists() and (not path.is_file() or _DESCRIPTOR.fullmatch(str(path))):
         with path.open("a", encoding="utf-8") as stream:  # a pipe or device can't be replaced
             yield stream
     else:

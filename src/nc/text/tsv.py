@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from nc.errors import Error
 
 _HEADERS = [("source", "target"), ("src", "tgt"), ("src", "trg")]
+_TITLE_ROWS = 4  # at most, above a header
 
 
 def tsv_pairs(
@@ -15,30 +16,48 @@ def tsv_pairs(
     columns: tuple[int, int] | None,
 ) -> Iterator[tuple[str | None, str | None]]:
     """`columns` are counted from 1. Without them, a header picks two, or else the first two do."""
-    first, second = (column - 1 for column in columns or (1, 2))
-    headers = [tuple(language.lower() for language in languages), *_HEADERS]
     opening = list(itertools.islice(remaining := iter(lines), 100))
     sample = [cell for line in opening if line for cell in line.split("\t") if cell]
     quotes_all = len(sample) > 4 and all(map(_is_quoted, sample))
-    width = 0
+
+    def cells_of(line: str) -> list[str]:
+        return [_unquoted(cell, quotes_all) for cell in line.split("\t")]
+
+    rows = {i: cells_of(line) for i, line in enumerate(opening, 1) if line and line.strip()}
+    header_line, named = _header(rows, languages)
+    if not (columns or named) and _starts_with_ids(list(rows.values())):
+        raise Error(f"{name} starts with a column of numbers: give --columns, as 2 3")
+    first, second = (column - 1 for column in columns or named or (1, 2))
+    header = rows.get(header_line, [])
+    width = len(header)
     for number, line in enumerate(itertools.chain(opening, remaining), 1):
+        if number <= header_line:
+            continue
         if line is None or not line.strip():
             yield line, line
             continue
-        cells = [_unquoted(cell, quotes_all) for cell in line.split("\t")]
-        if number <= len(opening):  # a header may come after a title
-            titles = [cell.strip().lower() for cell in cells]
-            if header := next((h for h in headers if set(h) <= set(titles)), None):
-                first, second = (first, second) if columns else map(titles.index, header)
-                width = len(cells)
-                continue
-        if not width and len(cells) > 2 and not columns and cells[0].isdigit():
-            raise Error(f"{name} starts with a column of numbers: give --columns, as 2 3")
+        if (cells := cells_of(line)) == header:  # files were joined
+            continue
         width = width or len(cells)
         if problem := _misfit(cells, width, max(first, second) + 1):
             raise Error(f"{name}, line {number}: {problem}")
         cells += [""] * (width - len(cells))
         yield cells[first], cells[second]
+
+
+def _header(rows: dict[int, list[str]], languages: tuple[str, str]) -> tuple[int, list[int]]:
+    """Its line and the two columns that it names, or 0 and none."""
+    for number, cells in itertools.islice(rows.items(), _TITLE_ROWS + 1):
+        titles = [cell.strip().lower() for cell in cells]
+        for names in ([language.lower() for language in languages], *_HEADERS):
+            if set(names) <= set(titles):
+                return number, [titles.index(one) + 1 for one in names]
+    return 0, []
+
+
+def _starts_with_ids(rows: list[list[str]]) -> bool:
+    numbered = sum(len(cells) > 2 and cells[0].strip().isdigit() for cells in rows)
+    return 2 * numbered >= len(rows) > 0
 
 
 def _misfit(cells: list[str], width: int, needed: int) -> str | None:
