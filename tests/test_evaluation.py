@@ -104,6 +104,30 @@ def test_tuning_leaves_out_models_that_only_do_harm(toy_system):
         assert metric.of_texts([best.text for best in found]) == tuned.score >= alone
 
 
+def test_tuning_on_candidates_is_never_worse_than_their_own_order():
+    letters = toy.letters()
+    system = toy.system_of([], lm=toy.random_model("lm", None, letters))
+    references = [f"{line} and so on" for line in toy.pairs(9, 7)[1]]
+    # The engine's margins are too small to outweigh the LM, which prefers what is short.
+    offers = [
+        [nc.Candidate(text, {"score": -i}), nc.Candidate("a", {"score": -i - 10.0**-i})]
+        for i, text in enumerate(references)
+    ]
+    tuner = Tuner(system, references, Metric("bleu", [references], "en"), 50, offers)
+    [tuned] = tuner.tune_all(["candidates"])
+    found = system.rerank(references, offers, **keywords(*tuned[:3]))
+    assert [best.text for best in found] == references
+
+
+def test_more_models_never_tune_worse_than_fewer(bundled):
+    sources = ["Er hat das Haus nie verlassen.", "Mir ist es gleich, wer morgen kommt."]
+    references = ["He never once left the house.", "It's all the same to me who comes tomorrow."]
+    tuner = Tuner(bundled, sources, Metric("chrf", [references], "en"), 10)
+    for way in ("rerank", "online"):
+        scores = {one.configuration.name: one.score for one in tuner.tune_all([way], 5)}
+        assert scores["CH+DIR+LM"] >= max(scores["CH+DIR"], scores["DIR+LM"])
+
+
 def test_tune_then_evaluate(cli, copied, data, tmp_path):
     flags = ["--system", copied, "--source", data / "valid.de", "--reference", data / "valid.en"]
     untuned = cli("evaluate", *flags, "--nbest", 2, "--out", tmp_path).out

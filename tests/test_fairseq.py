@@ -7,7 +7,7 @@ import torch
 import toy
 
 import nc
-from nc.interop.fairseq import read_dictionary
+from nc.interop.fairseq import has_other_codes, read_dictionary
 
 FIXTURES = toy.ROOT / "tests/fixtures/fairseq"
 
@@ -25,6 +25,22 @@ def flags(year, out, folder=None, **changes):
     ]
     paths += ["--moses", "escape+dashes"] if year == "2019" else []
     return ["convert", "fairseq", *paths, "--out", out, "--lexicon-sentences", 40]
+
+
+def test_an_lm_on_other_codes_than_the_targets_needs_its_own(cli, tmp_path):
+    given = flags("2019", tmp_path / "out", **{"lm-dict": "dict.de.txt"})
+    del given[(place := given.index("--lm-codes")) : place + 2]
+    assert "give --lm-codes" in cli.refuses(*given)
+    english = read_dictionary(FIXTURES / "2019/dict.en.txt", "en", None, FIXTURES / "2019/codes.en")
+    assert not has_other_codes(english)
+
+
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [("./nowhere", "no lm model"), (FIXTURES / "2022/lm.pt", "convert fairseq")],
+)
+def test_an_lm_that_is_not_ours_is_named_as_such(cli, name, message):
+    assert message in cli.refuses("decode", "--lm", name)
 
 
 @pytest.mark.parametrize("year", ["2019", "2022"])

@@ -108,6 +108,22 @@ def test_reranking_files_without_a_direct_model(cli, trained, tmp_path):
     assert [one["text"] for one in first["nbest"]] == ["one two three", "one two"]
 
 
+def test_a_source_with_subword_marks_scores_as_its_text(cli, trained, tmp_path):
+    flags = ["--candidates", toy.write_lines(tmp_path / "en", ["one two"]), "--format", "jsonl"]
+    plain, marked = (
+        cli(
+            "rerank",
+            "--system",
+            trained,
+            "--source",
+            toy.write_lines(tmp_path / "de", [line]),
+            *flags,
+        ).out
+        for line in ("eins zwei", "ein@@ s zwei")
+    )
+    assert plain == marked
+
+
 def test_tokenised_candidates_and_sentences_that_fairseq_skipped(cli, tmp_path):
     source = toy.write_lines(tmp_path / "de", ["zu lang", "Gehen wir, ja?"])
     log = toy.write_lines(tmp_path / "log", ["H-1\t-1\tlet &apos;s g@@ o , yes ?"])

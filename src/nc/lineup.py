@@ -129,6 +129,10 @@ def find_model(name: str | Path, role: Role, prompt: str = "") -> str | Pretrain
         if entry is None:
             raise Error(f"the system {path} has no {role} model")
         return entry.located(path) if isinstance(entry, Pretrained) else str(path.resolve() / entry)
+    if path.suffix == ".pt":
+        raise Error(f"{name} is another toolkit's checkpoint: `convert fairseq` makes it a system")
     if path.is_file() or path.suffix == ".safetensors":
         return str(path.resolve())
+    if str(name).startswith((".", "/")) and not path.exists():
+        raise Error(f"there is no {role} model {name}")
     return Pretrained(huggingface=str(path.resolve() if path.is_dir() else name), prompt=prompt)

@@ -112,6 +112,8 @@ def fairseq(
         dictionary = lm_dict or next((p for p in usual if p.exists()), dicts / f"dict.{target}.txt")
         spm, codes = (None, lm_codes) if lm_codes else (target_spm, target_codes)
         vocabulary = fairseq_models.read_dictionary(dictionary, target, spm, codes, moses)
+        if not lm_codes and fairseq_models.has_other_codes(vocabulary):
+            raise Error(f"{dictionary} has pieces that {codes} can't make: give --lm-codes")
         prior = fairseq_models.Checkpoint(lm).convert(None, vocabulary)
         prior.target_language = target
     write_system(out, (source, target), forward, backward, prior, workers, lexicon_sentences)

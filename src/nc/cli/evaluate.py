@@ -68,12 +68,14 @@ def evaluate(
         raise Error(
             "to tune on candidates, give --candidates, --valid-source and --valid-candidates"
         )
-    sources, references = read_test_set(source, reference, encoding)
+    sources, references = read_test_set(source, reference, encoding, bool(candidates))
     offers = reading.read(candidates, sources, encoding) if candidates else None
     system = models.load(needs_direct=offers is None)
     tuner = None
     if valid_source and valid_reference:
-        valid, valid_references = read_test_set(valid_source, valid_reference, encoding)
+        valid, valid_references = read_test_set(
+            valid_source, valid_reference, encoding, bool(candidates)
+        )
         valid_offers = reading.read(valid_candidates, valid, encoding) if valid_candidates else None
         measure = Metric(metric, valid_references, system.manifest.target_language)
         tuner = Tuner(system, valid, measure, trials, valid_offers)

@@ -32,7 +32,7 @@ Threads = Annotated[int | None, Parameter(help="CPU cores to use. By default, al
 @dataclass(frozen=True)
 class SystemFlags:
     system: Path | None = None
-    """A system's folder. By default, the bundled German to English one."""
+    """A system's folder. To translate or score without one, the bundled German to English one."""
     channel: str | None = None
     """Another channel model: a model file, a system, or a Hugging Face name or folder."""
     channel_prompt: str = ""
@@ -141,13 +141,14 @@ class CandidateFlags:
 
 
 def read_test_set(
-    source: Path, references: list[Path], encoding: str
+    source: Path, references: list[Path], encoding: str, is_engine_input: bool
 ) -> tuple[list[str], list[list[str]]]:
+    """The source that another engine read may be cut into subwords, as its candidates are."""
     rows = list(read_aligned([source, *references], encoding))
     if not any(row[0].strip() for row in rows):
         raise Error(f"{source} has no text")
     sources, *streams = map(list, zip(*rows, strict=True))
-    return sources, streams
+    return list(map(nbest.without_marks, sources)) if is_engine_input else sources, streams
 
 
 def _language_of(file: str | None) -> str | None:

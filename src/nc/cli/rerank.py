@@ -7,6 +7,7 @@ from nc import ranks
 from nc.cli.flags import CandidateFlags, Encoding, Files, Flat, Input, Output, SystemFlags
 from nc.cli.output import Format, formatted, stream
 from nc.errors import Error
+from nc.interop.nbest import without_marks
 from nc.search.options import WeightOptions
 from nc.system import Candidate
 from nc.text.lines import STANDARD_STREAM, chunks, read_lines
@@ -40,12 +41,12 @@ def rerank(
         Weights for scores in the files, as in F0=1 LM0=0.2.
     """
     if not (models.system or models.channel or models.lm or feature):
-        raise Error("give a --system to rerank with, or --channel and --lm")
+        raise Error("give a --system to rerank with, or a --channel or an --lm")
     feature_weights = dict(map(_feature_weight, feature or ()))
     options = weights.model_dump(exclude_unset=True) if weights else {}
     items: list[tuple[str, list[Candidate]]] = []
     if ranks.rank() == 0:
-        sources = list(read_lines(source, encoding))
+        sources = list(map(without_marks, read_lines(source, encoding)))
         offers = reading.read(candidates, sources, encoding)
         items = list(zip(sources, offers, strict=True))
     system = models.load(needs_direct=False)

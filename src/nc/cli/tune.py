@@ -57,7 +57,7 @@ def tune(
     out
         Save a tuned copy of the system here, with any --channel or --lm in it.
     """
-    sources, references = read_test_set(source, reference, encoding)
+    sources, references = read_test_set(source, reference, encoding, bool(candidates))
     offers = reading.read(candidates, sources, encoding) if candidates else None
     if out:
         refuse_existing(out)

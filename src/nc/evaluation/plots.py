@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import NullFormatter, ScalarFormatter
+from matplotlib.ticker import LogLocator, NullFormatter
 
 from nc.evaluation.tables import Evaluation, Landscape, Row, Table
 
@@ -46,7 +46,8 @@ def _gain_by_time(online: Table, tables: list[Table]) -> str:
         for row in online.rows:
             if row.name == rows[0].name:
                 axes.plot(*place(row), "*", color=line.get_color(), markersize=13)
-    axes.xaxis.set_major_formatter(ScalarFormatter())
+    axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+    axes.xaxis.set_major_formatter("{x:g}")
     axes.xaxis.set_minor_formatter(NullFormatter())
     axes.legend(fontsize=8, frameon=False, loc="upper left", bbox_to_anchor=(1, 1))
     return _svg(axes)

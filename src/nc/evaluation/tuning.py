@@ -24,6 +24,7 @@ ABLATION = Configuration.parse("CH+DIR+LM", per_word=False)
 
 _RANGES = {"channel": (0.0, 2.0), "lm": (0.0, 2.0), "r2l": (0.0, 2.0), "lenpen": (-1.0, 1.5)}
 _ONLINE_ROUNDS = 2
+_ENGINE_SCORES = ("F0", "log_prob", "score")  # the features of which higher is surely better
 
 
 class Tuned(NamedTuple):
@@ -93,6 +94,8 @@ class Tuner:
                 point, score = self._tune_online(configuration, way, nbest)
             else:
                 point, score = self._tune_on_lists(configuration, way, nbest)
+            rivals = [(point, score), *self._with_fewer_models(*key)]
+            point, score = max(rivals, key=lambda one: one[1])
             self._tuned[key] = Tuned(configuration, way, _as_weights(point, way), score)
             label = f"rerank {nbest}" if way == "rerank" else way
             log.info(
@@ -104,6 +107,19 @@ class Tuner:
             )
         return self._tuned[key]
 
+    def _with_fewer_models(
+        self, configuration: Configuration, way: Way, size: int
+    ) -> Iterator[tuple[Point, float]]:
+        """What was found for its subsets, which it can match by giving a model no weight."""
+        setting = configuration.direct, configuration.per_word, way, size
+        for (other, *search), tuned in self._tuned.items():
+            if (
+                other.parts < configuration.parts
+                and (other.direct, other.per_word, *search) == setting
+            ):
+                point = _as_point(tuned.weights, other.roles) | tuned.weights.features
+                yield dict.fromkeys(configuration.roles, 0.0) | point, tuned.score
+
     def _tune_on_lists(
         self, configuration: Configuration, way: Way, nbest: int
     ) -> tuple[Point, float]:
@@ -114,12 +130,13 @@ class Tuner:
         anchor, *free = [*configuration.roles, *features] or ["score"]
         ranges = {name: _RANGES[name] for name in (*free, "lenpen") if name in _RANGES}
         ranges |= {name: _feature_range(pool, name, anchor) for name in features}
-        alone = dict.fromkeys(free, 0.0) | {anchor: 1.0, "lenpen": 0.0}
-        points = [pool.search({anchor: 1.0}, ranges, self._trials, configuration.per_word), alone]
+        points = [pool.search({anchor: 1.0}, ranges, self._trials, configuration.per_word)]
+        # Never worse than the anchor alone, or than the order that an engine's list came in.
+        nothing = dict.fromkeys([anchor, *free, "lenpen"], 0.0)
+        points += [nothing | {name: 1.0} for name in (anchor, *_ENGINE_SCORES) if name in nothing]
         if free and anchor == "direct":
-            points.append(
-                alone | {"lenpen": self.tune(configuration.direct, way, nbest).weights.lenpen}
-            )
+            lenpen = self.tune(configuration.direct, way, nbest).weights.lenpen
+            points.append(nothing | {"direct": 1.0, "lenpen": lenpen})
         scores = [pool.score(point, configuration.per_word) for point in points]
         return points[scores.index(max(scores))], max(scores)
 
@@ -183,7 +200,7 @@ class Tuner:
 def _feature_range(pool: Pool, name: str, anchor: str) -> tuple[float, float]:
     """Not knowing a feature's sign or scale, let it outweigh the anchor either way."""
     scale = 2 * (pool.spread(anchor) or 1) / pool.spread(name)
-    return 0 if name in ("F0", "log_prob", "score") else -scale, scale
+    return 0 if name in _ENGINE_SCORES else -scale, scale
 
 
 def _any_feature(candidates: Sequence[Sequence[Candidate]]) -> dict[str, Any]:

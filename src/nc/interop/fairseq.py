@@ -224,6 +224,12 @@ def read_dictionary(
     return vocabulary
 
 
+def has_other_codes(vocabulary: Vocabulary) -> bool:
+    """Other codes for the same language agree on the common words, and differ on the rest."""
+    codes = vocabulary.segmenter
+    return isinstance(codes, MosesBpe) and codes.share_foreign(vocabulary.pieces) > 0.05
+
+
 def _check_segmenter(vocabulary: Vocabulary, path: Path) -> None:
     """A dictionary's common words come out whole from the tokeniser that it was made with."""
     common = [p for p in vocabulary.pieces[4:400] if p.lstrip("▁").isalpha() and len(p) > 3]
@@ -232,7 +238,10 @@ def _check_segmenter(vocabulary: Vocabulary, path: Path) -> None:
     split = vocabulary.segmenter.split([word.lstrip("▁") for word in words])
     whole = sum(pieces == [word] for word, pieces in zip(words, split, strict=True))
     if len(words) >= 20 and whole < len(words) / 2:
-        raise Error(f"{path} was not made with the tokeniser given for it: are the two swapped?")
+        raise Error(
+            f"{path} was not made with the tokeniser given for it: are the two tokenisers "
+            "swapped, or --direct and --channel?"
+        )
 
 
 def _unpickle(path: Path) -> object:

@@ -57,7 +57,7 @@ def read_candidates(
     moses = import_extra("sacremoses", "moses").MosesDetokenizer(detokenise) if detokenise else None
     lists: list[list[Candidate]] = [[] for _ in sources]
     for entry in entries:
-        text = _without_marks(entry.text)
+        text = without_marks(entry.text)
         features = {name: value for name, value in entry.features.items() if name in shared}
         lists[entry.sentence].append(
             Candidate(moses.detokenize(text.split()) if moses else text, features)
@@ -136,7 +136,7 @@ def _count(sentence: int, counts: list[int]) -> None:
         raise _Malformed(f"sentence {sentence} has over {limits.CANDIDATES:,} candidates")
 
 
-def _without_marks(text: str) -> str:
+def without_marks(text: str) -> str:
     if text.lstrip().startswith("▁"):
         text = text.replace(" ", "").replace("▁", " ")
     return clean(remove_bpe_marks(text))

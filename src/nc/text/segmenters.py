@@ -91,6 +91,13 @@ class MosesBpe:
         codes = "\n".join([*version, *(" ".join(row[:2]) for row in rows)])
         return cls(codes.encode(), language, style)
 
+    def share_foreign(self, pieces: Sequence[str]) -> float:
+        """How many of a dictionary's longer pieces no merge of these codes makes."""
+        merged = {"".join(pair).removesuffix("</w>") for pair in self._bpe.bpe_codes}
+        stems = (piece.removesuffix("@@") for piece in pieces)
+        longer = [stem for stem in stems if len(stem) > 1 and stem.isalpha()]
+        return sum(stem not in merged for stem in longer) / max(len(longer), 1)
+
     def split(self, texts: Sequence[str], threads: int = 1) -> list[list[str]]:
         words = (self._tokeniser.tokenize(text, **self._options) for text in texts)
         return [self._bpe.segment_tokens(sentence) for sentence in words]
