@@ -66,7 +66,8 @@ def peer(command: str, kind: str, sample: list[str]) -> Contestant:
 
     sizes = BATCH_SIZES[kind]
     best = min(sizes, key=lambda size: run(size, sample)[0]) if "{batch}" in command else 0
-    print(f"batch size {best}: {command}", file=sys.stderr)
+    if best:
+        print(f"batch size {best}: {command}", file=sys.stderr)
     return Contestant(lambda lines: run(best, lines), is_slow=kind == "online")
 
 
