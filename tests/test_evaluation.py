@@ -10,9 +10,11 @@ from nc.evaluation.metrics import Metric
 from nc.evaluation.pool import Pool
 from nc.evaluation.report import as_html
 from nc.evaluation.tables import Evaluation, Evaluator, Row, Table
-from nc.evaluation.tuning import Tuner, keywords
+from nc.evaluation.tuning import Tuned, Tuner, keywords, with_results
 from nc.manifest import Manifest
 from nc.search.hypothesis import Hypothesis, Pair, Segment, Translation
+from nc.search.objective import Weights
+from nc.search.options import Configuration
 
 OUTPUTS = ["The area is 10² m, isn't it?", "你好，吗？ 👍 fine and well", "", "a b c d e f"]
 REFERENCES = [
@@ -128,6 +130,15 @@ def test_more_models_never_tune_worse_than_fewer(bundled):
         assert scores["CH+DIR+LM"] >= max(scores["CH+DIR"], scores["DIR+LM"])
 
 
+def test_online_weights_are_stored_with_tempered_ones_for_the_exact_search():
+    full = Configuration.parse("CH+DIR+LM")
+    heavy, light = Weights(channel=1, lm=2, lenpen=0.1), Weights(channel=0.25, lm=0.5, lenpen=0.1)
+    first = with_results(Manifest(), [Tuned(full, "online", heavy, 0)])
+    assert first.weights[full.name] == {"online": heavy, "exact": light}
+    second = with_results(first, [Tuned(full, "online", light, 0)])
+    assert second.weights[full.name] == {"online": light}
+
+
 def test_tune_then_evaluate(cli, copied, data, tmp_path):
     flags = ["--system", copied, "--source", data / "valid.de", "--reference", data / "valid.en"]
     untuned = cli("evaluate", *flags, "--nbest", 2, "--out", tmp_path).out
@@ -135,7 +146,7 @@ def test_tune_then_evaluate(cli, copied, data, tmp_path):
     cli("tune", *flags, "--nbest", 5, "--trials", 30, "--metric", "chrf")
     weights = Manifest.read(copied).weights
     assert weights["DIR"].keys() == {"direct", "rerank"}
-    assert weights["CH+DIR ENS+LM"].keys() == {"online"}
+    assert weights["CH+DIR ENS+LM"].keys() - {"exact"} == {"online"}
     assert "untuned" not in cli("decode", "--system", copied, "-i", data / "valid.de").err
 
     tables = cli("evaluate", *flags, data / "valid.en", "--nbest", 2, 5, "--out", tmp_path).out

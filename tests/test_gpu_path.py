@@ -66,15 +66,16 @@ def test_steps_stay_on_the_device_and_never_read_from_it():
     with FakeTensorMode(), torch.inference_mode():
         with device:
             direct, lm = (toy.random_model(r, letters, letters).network for r in ("direct", "lm"))
-            ids, some = torch.zeros(3, 7, dtype=torch.long), torch.zeros(2, dtype=torch.long)
+            ids, some = torch.zeros(4, 7, dtype=torch.long), torch.zeros(2, dtype=torch.long)
             lexicon = Lexicon(torch.zeros(len(letters), 4).long(), torch.zeros(len(letters), 4))
         for network in (direct, lm):
             network.decoder.sinusoids = network.decoder.sinusoids.to(device)
+            network.freeze()
         direct.encoder.sinusoids = direct.decoder.sinusoids
         source = Padded(ids, ids == 0)
         cheap = {
             "channel": LexiconScorer(lexicon, source, len(letters), 5),
-            "lm": LanguageModelScorer(lm, 3, 5),
+            "lm": LanguageModelScorer(lm, 4, 5),
         }
         rules = Rules(Objective({"direct": 1, "channel": 0.3, "lm": 0.5}), 5, 10, 8, some, some)
         search = BeamSearch(Scorers(DirectProposer([direct], source, 5), cheap), rules, source.mask)

@@ -10,8 +10,8 @@ from nc.models.lexicon import Lexicon
 from nc.search import beam, searcher
 from nc.search.beam import BeamSearch, Rules, Scorers
 from nc.search.hypothesis import Pair, Segment
-from nc.search.objective import Objective, Weights
-from nc.search.options import Configuration, SearchOptions
+from nc.search.objective import Objective
+from nc.search.options import SearchOptions
 from nc.search.steppers import LexiconScorer
 from nc.text.batches import pad
 from nc.text.vocabulary import EOS
@@ -268,13 +268,3 @@ def test_heavy_weights_steer_as_their_tempered_ones_do_and_judge_in_full(bundled
         return {one.pair.target.text for one in hypotheses}
 
     assert finished(2, 4) == finished(0.25, 0.5) != finished(0.01, 0.02)
-
-
-def test_the_exact_search_takes_the_online_weights_tempered():
-    system, full = toy.random_system(), Configuration.parse("CH+DIR+LM")
-    online = Weights(channel=1, lm=2, lenpen=0.1)
-    system.manifest = system.manifest.with_weights(full, "online", online)
-    exact = system.tuned_weights(full, "exact")
-    assert (exact.channel, exact.lm, exact.lenpen) == (0.25, 0.5, 0.1)
-    system.manifest = system.manifest.with_weights(full, "exact", online)
-    assert system.tuned_weights(full, "exact") == online

@@ -239,7 +239,7 @@ def test_build_skips_what_is_done_and_notices_what_changed(cli, tmp_path):
     assert "nc.decode --system" in cli(*flags).out
     manifest = Manifest.read(tmp_path / "out")
     assert (manifest.source_language, manifest.target_language) == ("de", "en")
-    assert manifest.weights["CH+DIR+LM"].keys() == {"online", "rerank"}
+    assert manifest.weights["CH+DIR+LM"].keys() - {"exact"} == {"online", "rerank"}
 
     again = cli(*flags).err
     assert (again.count("already trained"), again.count("already tuned")) == (3, 1)

@@ -23,7 +23,6 @@ from nc.search.options import (
     SearchOptions,
     Way,
     WeightOptions,
-    exact_weights,
     untuned_weights,
 )
 from nc.search.protocols import SentenceScorer
@@ -229,9 +228,7 @@ class System:
     def tuned_weights(self, configuration: Configuration, way: Way) -> Weights | None:
         way = configuration.effective(way)
         stored = self.manifest.weights.get(configuration.name, {})
-        if way == "exact" and way not in stored and (online := stored.get("online")):
-            return exact_weights(configuration, online)
-        return stored.get(way)
+        return stored.get(way) or (stored.get("online") if way == "exact" else None)
 
     def objective(
         self,

@@ -10,8 +10,8 @@ from nc.evaluation.pool import Point, Pool
 from nc.manifest import Manifest, locked
 from nc.models.config import ROLES
 from nc.search.hypothesis import Translation
-from nc.search.objective import Weights
-from nc.search.options import Configuration, SearchOptions, Way, exact_weights, untuned_weights
+from nc.search.objective import Weights, tempered
+from nc.search.options import Configuration, SearchOptions, Way, untuned_weights
 from nc.system import Candidate, System
 
 log = logging.getLogger(__name__)
@@ -56,9 +56,20 @@ def keywords(configuration: Configuration, way: Way, weights: Weights) -> dict[s
 
 
 def with_results(manifest: Manifest, results: Iterable[Tuned]) -> Manifest:
-    for tuned in results:
-        manifest = manifest.with_weights(tuned.configuration, tuned.way, tuned.weights)
+    for configuration, way, weights, _ in results:
+        manifest = manifest.with_weights(configuration, way, weights)
+        if way == "online" and (exact := _for_exact_search(configuration, weights)) != weights:
+            manifest = manifest.with_weights(configuration, "exact", exact)
     return manifest
+
+
+def _for_exact_search(configuration: Configuration, online: Weights) -> Weights:
+    """Until it is tuned itself, it takes the weights that the default search steers with."""
+    if "channel" not in configuration.roles or not online.channel:
+        return online
+    steering = tempered({role: getattr(online, role) for role in configuration.roles})
+    del steering["direct"]
+    return online.model_copy(update={role: round(w, 3) for role, w in steering.items()})
 
 
 def save_results(folder: Path, results: Iterable[Tuned]) -> None:
@@ -159,7 +170,7 @@ class Tuner:
 
         if way == "exact":
             online = self.tune(configuration, "online", nbest).weights
-            run(_as_point(exact_weights(configuration, online), roles))
+            run(_as_point(_for_exact_search(configuration, online), roles))
         else:
             untuned = _as_point(untuned_weights(configuration), roles)
             reranking, _ = self._tune_on_lists(configuration, "rerank", nbest)

@@ -86,17 +86,19 @@ class AdaptiveSoftmax(nn.Module):
 
     def pick(self, hidden: Tensor, tokens: Tensor) -> Tensor:
         """The log-probabilities of `tokens` [R, n] after `hidden` [R, D]."""
-        # Finding the rows that need a band would stall a search on CUDA.
-        if not self.training and (len(hidden) <= _FEW_ROWS or not hidden.is_cpu):
+        if not self.training and len(hidden) <= _FEW_ROWS:
             return self.log_probs(hidden).gather(1, tokens)
         (head, tails), (first, *later) = self._output(), self._bands
         in_head, in_tail = tokens, torch.zeros_like(tokens, dtype=torch.float32)
         for name, (band, tail) in enumerate(zip(later, tails, strict=True), first.size):
             place, inside = band.locate(tokens)
             in_head = in_head.masked_fill(inside, name)
-            rows = inside.any(1).nonzero()[:, 0]
-            picked = tail.log_probs(hidden[rows]).gather(1, place[rows])
-            in_tail = in_tail.index_add(0, rows, picked * inside[rows])
+            if hidden.is_cpu or self.training:  # finding the rows would stall a search on CUDA
+                rows = inside.any(1).nonzero()[:, 0]
+                picked = tail.log_probs(hidden[rows]).gather(1, place[rows])
+                in_tail = in_tail.index_add(0, rows, picked * inside[rows])
+            else:
+                in_tail = in_tail + tail.log_probs(hidden).gather(1, place) * inside
         return log_softmax(linear(hidden, head)).gather(1, in_head) + in_tail
 
     def loss(self, hidden: Tensor, tokens: Tensor, smoothing: float) -> Tensor:

@@ -10,7 +10,7 @@ from nc import limits
 from nc.errors import Error
 from nc.models.config import ROLES
 from nc.schema import Schema
-from nc.search.objective import Weights, tempered
+from nc.search.objective import Weights
 
 Mode = Literal["online", "rerank", "direct"]
 Way = Literal["online", "exact", "rerank", "direct", "candidates"]  # each has its own weights
@@ -130,10 +130,3 @@ class SearchOptions(WeightOptions):
 
 def untuned_weights(configuration: Configuration) -> Weights:
     return Weights(lenpen=0) if configuration.roles in ([], ["direct"]) else Weights()
-
-
-def exact_weights(configuration: Configuration, online: Weights) -> Weights:
-    """Until it is tuned, the exact search takes the weights that the default one steers with."""
-    if "channel" not in configuration.roles:
-        return online
-    return online.model_copy(update=tempered({r: getattr(online, r) for r in configuration.roles}))
