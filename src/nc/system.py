@@ -18,13 +18,7 @@ from nc.models.config import ROLES, Role
 from nc.search.explain import explain
 from nc.search.hypothesis import Hypothesis, Pair, Translation, joined, ranked, segments
 from nc.search.objective import Objective, Weights
-from nc.search.options import (
-    Configuration,
-    SearchOptions,
-    Way,
-    WeightOptions,
-    untuned_weights,
-)
+from nc.search.options import Configuration, SearchOptions, Way, WeightOptions, untuned_weights
 from nc.search.protocols import SentenceScorer
 from nc.search.scorers import ModelScorer, checked_log_probs, judge_lists
 from nc.search.searcher import Searcher

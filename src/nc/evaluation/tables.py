@@ -81,11 +81,8 @@ class Evaluator:
     def add_online(self, exact: bool) -> None:
         way: Way = "exact" if exact else "online"
         self._system.translate(self._sources[:200], mode="direct")  # keeps warm-up out of the times
-        decode = partial(self._system.translate, self._sources)
-        rows = [
-            self._row(one, way, partial(_timed, decode))[0]
-            for one in configurations(self._system, way)
-        ]
+        decode = partial(_timed, self._system.translate, self._sources)
+        rows = [self._row(one, way, decode) for one in configurations(self._system, way)]
         self._add(Table("Exact online search" if exact else "Online search", rows))
 
     def add_reranking(self, nbest: int) -> None:
@@ -97,12 +94,10 @@ class Evaluator:
             )
             return lists(configuration.direct).rerank(objective)
 
-        rows = []
-        for configuration in configurations(self._system, "rerank"):
-            row, found = self._row(configuration, "rerank", partial(rerank, configuration), nbest)
-            rows.append(row)
-            if row.name == "CH+DIR+LM" and nbest <= 50:
-                self._map_landscape(row, found, f"{nbest}-best lists")
+        rows = [
+            self._row(one, "rerank", partial(rerank, one), nbest)
+            for one in configurations(self._system, "rerank")
+        ]
         self._add(Table(f"Reranking {nbest}-best lists", rows, nbest))
 
     def add_candidates(
@@ -115,12 +110,9 @@ class Evaluator:
             rows[0].name = f"best file ({rows[0].name})"
             means = np.mean([(row.bleu, row.chrf) for row in singles], 0).tolist()
             rows.append(Row(f"mean of {len(singles)} files", *means))
-        rerank = partial(self._system.rerank, self._sources, candidates)
+        rerank = partial(_timed, self._system.rerank, self._sources, candidates)
         for configuration in configurations(self._system, "candidates"):
-            row, found = self._row(configuration, "candidates", partial(_timed, rerank))
-            rows.append(row)
-            if row.name in ("CH+DIR+LM", "CH+LM"):
-                self._map_landscape(row, found, "the candidates")
+            rows.append(self._row(configuration, "candidates", rerank))
         texts = [[one.text for one in offered] or [""] for offered in candidates]
         rows.append(self._measured("oracle", self._bleu.oracle(texts)))
         self._add(Table("Choosing among the candidates", rows))
@@ -131,7 +123,7 @@ class Evaluator:
         way: Way,
         run: Callable[..., _Timed],
         nbest: int | None = None,
-    ) -> tuple[Row, list[Translation]]:
+    ) -> Row:
         tuned = self._system.tuned_weights(configuration, way)
         if self._tuner:
             tuned = self._tuner.tune(configuration, way, nbest or 50).weights
@@ -148,7 +140,9 @@ class Evaluator:
             f"rerank {nbest}" if nbest else way,
             row.bleu,
         )
-        return row, found
+        if row.name in ("CH+DIR+LM", "CH+LM") and (way == "candidates" or (nbest and nbest <= 50)):
+            self._map_landscape(row, found, f"{nbest}-best lists" if nbest else "the candidates")
+        return row
 
     def _measured(self, name: str, texts: list[str]) -> Row:
         return Row(name, self._bleu.of_texts(texts), self._chrf.of_texts(texts), translations=texts)
@@ -176,6 +170,6 @@ class Evaluator:
             )
 
 
-def _timed(run: Callable[..., list[Translation]], **options: Any) -> _Timed:
+def _timed(run: Callable[..., list[Translation]], *inputs: Any, **options: Any) -> _Timed:
     started = time.perf_counter()
-    return run(**options), time.perf_counter() - started
+    return run(*inputs, **options), time.perf_counter() - started

@@ -21,7 +21,9 @@ class Segment(NamedTuple):
 def segments(texts: Sequence[str], vocabulary: Vocabulary | None) -> list[Segment]:
     if vocabulary is None:
         return list(map(Segment, texts))
-    return [Segment(*one, vocabulary) for one in zip(texts, vocabulary.encode(texts), strict=True)]
+    distinct = list(dict.fromkeys(texts))  # a source comes once for each of its candidates
+    ids = dict(zip(distinct, vocabulary.encode(distinct), strict=True))
+    return [Segment(text, ids[text], vocabulary) for text in texts]
 
 
 class Pair(NamedTuple):

@@ -11,7 +11,7 @@ from nc import limits
 from nc.devices import tokens_at_once
 from nc.errors import Error
 from nc.models.model import Model
-from nc.search.hypothesis import Hypothesis, Pair, Segment
+from nc.search.hypothesis import Hypothesis, Pair, Segment, segments
 from nc.search.prefix_tree import Forest, score_as_trees
 from nc.search.protocols import SentenceScorer
 from nc.search.workers import Workers
@@ -160,17 +160,11 @@ class EnsembleScorer(ModelScorer):
         return [(np.logaddexp.reduce(rows) - math.log(len(rows))).tolist() for rows in scored]
 
 
-def _ids_of(segments: Sequence[Segment], vocabulary: Vocabulary) -> list[Ids]:
+def _ids_of(given: Sequence[Segment], vocabulary: Vocabulary) -> list[Ids]:
     """The ids that segments came with if they are this vocabulary's, and otherwise new ones."""
-    is_ours = [segment.vocabulary == vocabulary for segment in segments]
-    texts = list(
-        {segment.text for segment, ours in zip(segments, is_ours, strict=True) if not ours}
-    )
-    encoded = dict(zip(texts, vocabulary.encode(texts), strict=True))
-    return [
-        tuple(segment.ids if ours else encoded[segment.text])
-        for segment, ours in zip(segments, is_ours, strict=True)
-    ]
+    foreign = [one.text for one in given if one.vocabulary != vocabulary]
+    encoded = iter(segments(foreign, vocabulary))
+    return [tuple((one if one.vocabulary == vocabulary else next(encoded)).ids) for one in given]
 
 
 def _mirrored(sequence: Any) -> Any:
