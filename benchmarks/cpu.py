@@ -25,7 +25,7 @@ OURS = {
     "--mode direct": {"mode": "direct"},
     "default": {},
     "--beam 10": {"beam": 10},
-    "rerank 5": {"mode": "rerank", "nbest": 5},
+    "rerank 5": {"mode": "rerank", "list_size": 5},
     "rerank 50": {"mode": "rerank"},
     EXACT: {"exact": True},
 }

@@ -8,14 +8,14 @@ import cyclopts
 import torch
 
 import nc
-from nc.search.explain import UNACCOUNTED_BELOW, word_log_probs
-from nc.search.hypothesis import Pair, Segment
+from nc.selection.explain import UNACCOUNTED_BELOW, word_log_probs
 from nc.text.lines import clean, read_aligned
+from nc.text.sentences import Pairs
 
 
 def aligned_words(system: nc.System, source: str, target: str) -> list[tuple[int, int]]:
     """Places of long words that the lexicon says translate each other. No channel is involved."""
-    model = system.lineup.direct[0]
+    model = system.models.direct[0]
     firsts = [ids[0] for ids in model.source.encode(source.split())]
     links = []
     for place, word in enumerate(target.split()):
@@ -29,23 +29,23 @@ def aligned_words(system: nc.System, source: str, target: str) -> list[tuple[int
 @torch.inference_mode()
 def main(*, source: Path, reference: Path, system: Path | None = None) -> None:
     loaded, generator = nc.System.load(system, "cpu"), random.Random(0)
-    whole, damaged, dropped = [], [], []
+    sources, whole, damaged, dropped = [], [], [], []
     for row in read_aligned([source, reference]):
         text, translation = map(clean, row)
         if links := aligned_words(loaded, text, translation):
             source_place, place = generator.choice(links)
             words = translation.split()
-            whole.append(Pair(Segment(text), Segment(translation)))
-            damaged.append(
-                Pair(Segment(text), Segment(" ".join(words[:place] + words[place + 1 :])))
-            )
+            sources.append(text)
+            whole.append(translation)
+            damaged.append(" ".join(words[:place] + words[place + 1 :]))
             dropped.append(source_place)
+    channel, backend = loaded.models.others["channel"], loaded.models.backend
     before, after = (
         [
             [log_prob for _, log_prob in words]
-            for words in word_log_probs(loaded.lineup.others["channel"], pairs)
+            for words in word_log_probs(channel, Pairs.of(sources, targets), backend)
         ]
-        for pairs in (whole, damaged)
+        for targets in (whole, damaged)
     )
     of_dropped = [words[place] for words, place in zip(after, dropped, strict=True)]
     least = sum(own == min(words) for own, words in zip(of_dropped, after, strict=True))

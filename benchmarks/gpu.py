@@ -11,9 +11,9 @@ import torch
 from synthetic import MODES, best_time, fixed_lengths, german, random_sentences, random_system
 
 import nc
-from nc.devices import choose_device
+from nc.backends.devices import choose_device
 from nc.models.network import Transformer
-from nc.search.searcher import SPARES
+from nc.system.searcher import EXTRA_FINISHED
 
 BIG_TOKENS = 25
 
@@ -51,12 +51,12 @@ def cost(network: Transformer, read: float, predicted: float, context: float) ->
 
 def sentence_cost(system: nc.System, mode: str, s: float, t: float) -> torch.Tensor:
     """Without the exact savings, which depend on the text."""
-    direct = system.lineup.direct[0].network
-    channel, lm = (system.lineup.others[role].model.network for role in ("channel", "lm"))
+    direct = system.models.direct[0].network
+    channel, lm = (system.models.others[role].model.network for role in ("channel", "lm"))
     beams = 50 if mode == "rerank 50" else 5
     total = cost(direct, s, beams * t, t / 2 + s / beams)
     if mode != "direct":
-        calls = {"default": 5 + SPARES, "rerank 50": 50, "exact": 50 * t}[mode]
+        calls = {"default": 5 + EXTRA_FINISHED, "rerank 50": 50, "exact": 50 * t}[mode]
         total += cost(lm, 0, beams * t, t / 2)
         total += calls * cost(channel, t / 2 if mode == "exact" else t, s, 2)
     return total
@@ -88,18 +88,18 @@ def agreement(folder: Path | None, device: torch.device) -> bool:
 def timings(name: str, system: nc.System, lines: dict[str, list[str]], peaks: torch.Tensor) -> None:
     for mode, options in MODES.items():
         translate = partial(system.translate, **options)
-        parts = [best.parts[0] for best in translate(lines[mode])]
-        s = sum(part.source_length for part in parts) / len(parts)
-        t = sum(part.target_length for part in parts) / len(parts)
+        decoder = system.decoder(**options)
+        winners = decoder.search(lines[mode]).shortlist(decoder.weights, 1).nbest
+        s, t = winners.source_lengths.mean(), winners.target_lengths.mean()
         floor = float((sentence_cost(system, mode, s, t) / peaks).max())
         torch.cuda.reset_peak_memory_stats()
-        seconds = best_time(partial(translate, lines[mode]), 2) / len(parts)
+        seconds = best_time(partial(translate, lines[mode]), 2) / len(lines[mode])
         memory = torch.cuda.max_memory_allocated() / 2**30
         alone = partial(best_time, partial(translate, lines[mode][:1]), 3)
-        with mock.patch.object(system.workers, "cuda_graphs", False):
+        with mock.patch.object(system.models.backend, "graphs", False):
             eager = alone()
         print(
-            f"| {name} | {mode} | {len(parts):,} | {1 / seconds:,.0f} | {1 / floor:,.0f} "
+            f"| {name} | {mode} | {len(lines[mode]):,} | {1 / seconds:,.0f} | {1 / floor:,.0f} "
             f"| {memory:.1f} | {1000 * alone():.0f} | {1000 * eager:.0f} |",
             flush=True,
         )

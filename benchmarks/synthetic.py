@@ -4,20 +4,19 @@ import random
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from pathlib import Path
 from unittest import mock
 
 import torch
 
-from nc.lineup import Lineup
-from nc.manifest import Manifest
+from nc.backends import choose_backend
 from nc.models.config import Preset, Role, architecture
 from nc.models.lexicon import Lexicon
 from nc.models.model import Model
 from nc.models.network import Transformer
-from nc.search.scorers import ModelScorer
-from nc.search.workers import Workers
-from nc.system import System
+from nc.scoring.own import ModelScorer
+from nc.system.api import System
+from nc.system.config import SystemConfig
+from nc.system.models import Models
 from nc.text.vocabulary import Vocabulary
 
 WEIGHTS = {"channel_weight": 0.3, "lm_weight": 0.5, "lenpen": 0.2}
@@ -61,7 +60,7 @@ class Words:
 
 def random_system(preset: Preset, size: int, device: torch.device) -> System:
     vocabulary = Vocabulary(Words(), ["</s>", "<unk>", *(f"w{i}" for i in range(2, size))])
-    dtype = torch.float32 if device.type == "cpu" else torch.float16
+    backend = choose_backend(device)
     torch.manual_seed(0)
 
     def model(role: Role) -> Model:
@@ -69,10 +68,10 @@ def random_system(preset: Preset, size: int, device: torch.device) -> System:
             network = Transformer(architecture(preset, role, size), size, size)
         lexicon = Lexicon(torch.randint(size, (size, 24)), torch.rand(size, 24) / 24)
         source = None if role == "lm" else vocabulary
-        return Model(network, source, vocabulary, lexicon=lexicon).to(device, dtype).frozen()
+        return backend.adopt(Model(network, source, vocabulary, lexicon=lexicon))
 
-    others = {"channel": ModelScorer(model("channel"), True), "lm": ModelScorer(model("lm"))}
-    return System(Manifest(), Lineup([model("direct")], dict(others)), Workers(device), Path())
+    others = {role: ModelScorer(role, [model(role)], backend) for role in ("channel", "lm")}
+    return System(SystemConfig(), Models([model("direct")], dict(others), backend))
 
 
 def random_sentences(count: int, tokens: int) -> list[str]:

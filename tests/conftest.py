@@ -1,3 +1,4 @@
+import logging
 import shutil
 import signal
 from typing import NamedTuple
@@ -51,6 +52,13 @@ class CommandLine:
         assert last.startswith("noisy-channel: ")
         assert "Traceback" not in result.err
         return last
+
+
+@pytest.fixture(autouse=True)
+def log_as_a_library():
+    """The command line takes the log over, and would hide it from `caplog` in later tests."""
+    log = logging.getLogger("nc")
+    log.handlers, log.propagate = [], True
 
 
 @pytest.fixture

@@ -5,11 +5,11 @@ import torch
 import toy
 
 import nc
-from nc.models.model import Model
+from nc.training.loop import Trainer
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 
-MODES = [{"mode": "direct"}, {}, {"exact": True}, {"mode": "rerank", "nbest": 8}]
+MODES = [{"mode": "direct"}, {}, {"exact": True}, {"mode": "rerank", "list_size": 8}]
 
 
 @pytest.mark.parametrize("replay", [False, True])
@@ -35,25 +35,32 @@ def test_half_precision_scores_are_close(trained, toy_system, precision):
 @pytest.mark.parametrize(("options", "per_step"), [({}, 0), ({"exact": True}, 1)])
 def test_the_host_waits_for_the_latest_step_at_most_once(options, per_step):
     system = toy.random_system(device="cuda")
-    system.workers.cuda_graphs = False
+    system.models.backend.graphs = False
 
     def waits_and_steps(line):
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always")
             torch.cuda.set_sync_debug_mode("warn")
             try:
-                [best] = system.translate([line], lenpen=5, **options)
+                [found] = toy.hypotheses(system, [line], lenpen=5, **options)
             finally:
                 torch.cuda.set_sync_debug_mode("default")
         waits = sum("called a synchronizing" in str(warning.message) for warning in caught)
-        return waits, best.parts[0].target_length
+        return waits, len(found[0].ids)
 
     (few, short), (more, long) = waits_and_steps("ab"), waits_and_steps("abcdefghijklmnop")
     assert long > short
     assert more - few <= per_step * (long - short)
 
 
-def test_training_learns_and_resumes(cli, data, tmp_path):
+def test_training_learns_and_resumes(cli, data, tmp_path, monkeypatch):
+    update, devices = Trainer._update, set()
+
+    def watched(self, *arguments):
+        devices.add((loss := update(self, *arguments)).device.type)
+        return loss
+
+    monkeypatch.setattr(Trainer, "_update", watched)
     flags = [
         "--recipe",
         data / "recipe.toml",
@@ -70,4 +77,4 @@ def test_training_learns_and_resumes(cli, data, tmp_path):
     sources, targets = toy.pairs(30, 9)
     found = nc.System.load(tmp_path, "cuda").translate(sources, mode="direct")
     assert sum(one.text == target for one, target in zip(found, targets, strict=True)) >= 24
-    assert Model.load(tmp_path / "lm.safetensors").network.device.type == "cpu"
+    assert devices == {"cuda"}

@@ -12,8 +12,8 @@ import toy
 
 import nc
 from nc import limits
-from nc.manifest import BUNDLED
 from nc.models.model import Model
+from nc.system.config import BUNDLED
 
 
 @pytest.fixture
@@ -31,7 +31,7 @@ def test_the_bundled_system_is_small_tuned_and_translates(bundled, caplog):
     [best] = bundled.translate(["Wo ist der Bahnhof?"])
     assert "station" in best.text
     assert best.log_probs.keys() == {"direct", "channel", "lm"}
-    assert bundled.tuned_weights(bundled.lineup.configuration(None, "online"), "online")
+    assert bundled.config.is_tuned(bundled.models.feature_set(None, "online"))
 
 
 def test_a_line_of_three_sentences_comes_out_with_all_three(bundled):
@@ -99,7 +99,7 @@ def test_jsonl_and_compressed_output(decode, tmp_path):
     )
     record = json.loads(gzip.decompress((tmp_path / "o.gz").read_bytes()))
     direct, channel, lm = (record["log_probs"][name] for name in ("direct", "channel", "lm"))
-    assert record["score"] == pytest.approx((direct + 0.2 * (channel + lm)) / 3 / 3**0.2)
+    assert record["score"] == pytest.approx((direct + 0.2 * (channel + lm)) / 3 / 3**0.15)
     assert [one["text"] for one in record["nbest"]][:1] == [record["text"]] == ["one two"]
     assert len(record["nbest"]) == 3
 
@@ -161,11 +161,11 @@ def test_terminal_escapes_and_line_ends_never_reach_the_output(decode, flags):
 @pytest.mark.parametrize(
     ("flags", "message"),
     [
-        (["--beam", 0], "beam: Input should be greater than or equal to 1"),
+        (["--beam", 0], "--beam: Input should be greater than or equal to 1"),
         (["--beam", 10**9], "less than or equal to 1000"),
         (["--k2", 10**9], "less than or equal to 200"),
         (["--nbest", 10**9], "less than or equal to 1000"),
-        (["--lm-weight", "nan"], "lm_weight"),
+        (["--lm-weight", "nan"], "--lm-weight"),
         (["--mode", "fast"], "mode: Input should be 'online'"),
         (["--bean", 3], "--beam"),
         (["--exact", "--mode", "rerank"], "exact is a kind of online search"),
@@ -201,7 +201,7 @@ def test_bad_input_leaves_the_output_alone(cli, trained, tmp_path):
         ('"lm.safetensors"', '"channel.safetensors"', "the lm role needs a language model"),
         ('"direct.safetensors"', '"r2l.safetensors"', "is a right-to-left model"),
         ('"lm.safetensors"', '"../lm.safetensors"', "outside the system's folder"),
-        ("format = 1", "format = 2", "has format 2"),
+        ("format = 2", "format = 3", "has format 3"),
         ("channel =", "chanel =", "did you mean 'channel'"),
         ("[models]", "[models", "not valid TOML"),
     ],

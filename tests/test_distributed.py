@@ -10,7 +10,7 @@ import pytest
 import torch
 import toy
 
-from nc import tensor_file
+from nc.storage import tensor_file
 
 TORCHRUN = [sys.executable, "-m", "torch.distributed.run", "--local-addr", "127.0.0.1"]
 

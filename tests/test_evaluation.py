@@ -1,20 +1,20 @@
 import json
-import random
 
+import numpy as np
 import pytest
 import sacrebleu
 import toy
 
 import nc
+from nc.evaluation import tuning
 from nc.evaluation.metrics import Metric
-from nc.evaluation.pool import Pool
 from nc.evaluation.report import as_html
 from nc.evaluation.tables import Evaluation, Evaluator, Row, Table
-from nc.evaluation.tuning import Tuned, Tuner, keywords, with_results
-from nc.manifest import Manifest
-from nc.search.hypothesis import Hypothesis, Pair, Segment, Translation
-from nc.search.objective import Weights
-from nc.search.options import Configuration
+from nc.evaluation.trials import Trials, best_region
+from nc.selection.weights import Weights
+from nc.system.candidates import scored_lists
+from nc.system.config import SystemConfig
+from nc.system.searcher import Searcher
 
 OUTPUTS = ["The area is 10² m, isn't it?", "你好，吗？ 👍 fine and well", "", "a b c d e f"]
 REFERENCES = [
@@ -47,35 +47,32 @@ def test_significance_tells_identical_from_better():
     assert metric.p_value(worse, references) < 0.01
 
 
-def candidate(text, **log_probs):
-    part = Hypothesis(Pair(Segment(""), Segment(text)), 1, 1, log_probs)
-    return Translation(text, 0.0, log_probs, parts=[part])
-
-
 def test_tuning_prefers_a_broad_optimum_to_a_higher_spike():
     def right_between(low, high):
         return [
-            candidate("wrong", direct=0.0, lm=-1.0),
-            candidate("a b c d", direct=-low, lm=0.0),
-            candidate("wrong", direct=-low - high, lm=1.0),
+            nc.Candidate("wrong", {"a": 0.0, "b": -1.0}),
+            nc.Candidate("a b c d", {"a": -low, "b": 0.0}),
+            nc.Candidate("wrong", {"a": -low - high, "b": 1.0}),
         ]
 
-    lists = [right_between(1.0, 1.6)] * 10 + [right_between(0.3, 0.31)] * 11
-    pool = Pool(lists, Metric("chrf", [["a b c d"] * 21], "en"))
-    point = pool.search({"direct": 1.0, "lenpen": 0.0}, {"lm": (0, 2)}, 1000)
-    assert 1.15 < point["lm"] < 1.45
-    assert pool.score(point | {"lm": 0.305}) > pool.score(point)
+    offers = [right_between(1.0, 1.6)] * 10 + [right_between(0.3, 0.31)] * 11
+    lists = scored_lists(["x"] * 21, offers, {}, toy.system_of([]).models)
+    trials = Trials(lists, Metric("chrf", [["a b c d"] * 21], "en"))
+    weights = best_region([trials], Weights(features={"a": 1}), {"b": (0, 2)}, 1000)
+    assert 1.15 < weights.features["b"] < 1.45
+    assert trials.score(weights.updated({"b": 0.305})) > trials.score(weights)
 
 
-def test_cached_lists_choose_as_decoding_does_also_for_split_lines(bundled):
+def test_trials_choose_as_decoding_does_also_for_split_lines(bundled):
     lines = ["Guten Morgen! Wie geht es dir?", "", "Er hat das Haus nie verlassen."]
-    point = {"direct": 1.0, "channel": 1.5, "lm": 0.1, "lenpen": 1.0}
-    found = bundled.translate(
-        lines, mode="rerank", nbest=6, channel_weight=1.5, lm_weight=0.1, lenpen=1
+    decoder = bundled.decoder(
+        mode="rerank", list_size=6, channel_weight=1.5, lm_weight=0.1, lenpen=1
     )
-    lists = [random.Random(0).sample(best.nbest, len(best.nbest)) for best in found]
-    pool = Pool(lists, Metric("chrf", [[best.text for best in found]], "en"))
-    assert pool.score(point) == 100
+    metric = Metric("chrf", [[best.text for best in decoder(lines)]], "en")
+    scores = Trials(decoder.search(lines), metric).run(
+        decoder.weights, {"lenpen": np.array([1, -9])}
+    )
+    assert scores[1] < scores[0] == 100
 
 
 def test_a_reranking_table_has_what_decoding_gives(bundled):
@@ -84,13 +81,13 @@ def test_a_reranking_table_has_what_decoding_gives(bundled):
     evaluator.add_reranking(8)
     [table] = evaluator.evaluation.tables
     for row in table.rows:
-        found = bundled.translate(lines, mode="rerank", nbest=8, models=row.name)
+        found = bundled.translate(lines, mode="rerank", list_size=8, models=row.name)
         assert row.translations == [best.text for best in found]
     assert len({tuple(row.translations) for row in table.rows}) > 1
 
 
 def test_tuning_leaves_out_models_that_only_do_harm(toy_system):
-    [direct, _] = toy_system.lineup.direct
+    [direct, _] = toy_system.models.direct
     harmful = {
         "channel": toy.random_model("channel", direct.target, direct.source, 1),
         "lm": toy.random_model("lm", None, direct.target, 2),
@@ -101,9 +98,13 @@ def test_tuning_leaves_out_models_that_only_do_harm(toy_system):
     metric = Metric("bleu", [targets], "en")
     alone = metric.of_texts([best.text for best in system.translate(sources, mode="direct")])
     assert metric.of_texts([best.text for best in system.translate(sources)]) < alone - 10
-    for tuned in Tuner(system, sources, metric, 50).tune_all(["online", "rerank"], 5):
-        found = system.translate(sources, **keywords(*tuned[:3]), nbest=5)
-        assert metric.of_texts([best.text for best in found]) == tuned.score >= alone
+    system = system.with_weights(
+        tuning.weights_of(tuning.tune_decoding(system, sources, metric, list_size=5, trials=50))
+    )
+    for options in ({}, {"mode": "rerank", "list_size": 5}):
+        assert (
+            metric.of_texts([best.text for best in system.translate(sources, **options)]) >= alone
+        )
 
 
 def test_tuning_on_candidates_is_never_worse_than_their_own_order():
@@ -115,38 +116,69 @@ def test_tuning_on_candidates_is_never_worse_than_their_own_order():
         [nc.Candidate(text, {"score": -i}), nc.Candidate("a", {"score": -i - 10.0**-i})]
         for i, text in enumerate(references)
     ]
-    tuner = Tuner(system, references, Metric("bleu", [references], "en"), 50, offers)
-    [tuned] = tuner.tune_all(["candidates"])
-    found = system.rerank(references, offers, **keywords(*tuned[:3]))
+    tuned = tuning.tune_candidates(
+        system, references, offers, Metric("bleu", [references], "en"), 50
+    )
+    found = system.with_weights(tuning.weights_of(tuned)).rerank(references, offers)
     assert [best.text for best in found] == references
 
 
 def test_more_models_never_tune_worse_than_fewer(bundled):
     sources = ["Er hat das Haus nie verlassen.", "Mir ist es gleich, wer morgen kommt."]
     references = ["He never once left the house.", "It's all the same to me who comes tomorrow."]
-    tuner = Tuner(bundled, sources, Metric("chrf", [references], "en"), 10)
-    for way in ("rerank", "online"):
-        scores = {one.configuration.name: one.score for one in tuner.tune_all([way], 5)}
+    metric = Metric("chrf", [references], "en")
+    for mode in ("rerank", "online"):
+        tuned = tuning.tune_decoding(bundled, sources, metric, [mode], 5, 10)
+        scores = {features.name: one.score for features, one in tuned.items()}
         assert scores["CH+DIR+LM"] >= max(scores["CH+DIR"], scores["DIR+LM"])
 
 
-def test_online_weights_are_stored_with_tempered_ones_for_the_exact_search():
-    full = Configuration.parse("CH+DIR+LM")
-    heavy, light = Weights(channel=1, lm=2, lenpen=0.1), Weights(channel=0.25, lm=0.5, lenpen=0.1)
-    first = with_results(Manifest(), [Tuned(full, "online", heavy, 0)])
-    assert first.weights[full.name] == {"online": heavy, "exact": light}
-    second = with_results(first, [Tuned(full, "online", light, 0)])
-    assert second.weights[full.name] == {"online": light}
+@pytest.mark.parametrize(("flags", "decodes"), [([], 2), (["--mode", "online"], 1)])
+def test_tune_decodes_once_or_twice_and_says_so(cli, copied, data, monkeypatch, flags, decodes):
+    search, searched = Searcher.search, []
+    monkeypatch.setattr(Searcher, "search", lambda *given: searched.append(1) or search(*given))
+    text = ["--source", data / "valid.de", "--reference", data / "valid.en"]
+    log = cli("tune", "--system", copied, *text, "--trials", 10, *flags).err
+    assert len(searched) == log.count("decoding 30 lines") == decodes
+
+
+def test_tune_and_evaluate_take_a_scored_list_beside_a_direct_model(cli, copied, tmp_path):
+    sources, targets = toy.pairs(12, 4)
+    rows = [
+        f"{i} ||| {text} ||| F0= {score} ||| {score}"
+        for i, target in enumerate(targets)
+        for text, score in ((f"{target} ten", -1), (target, -2))
+    ]
+    files = [
+        toy.write_lines(tmp_path / n, x)
+        for n, x in zip("abc", (sources, targets, rows), strict=True)
+    ]
+    flags = ["--system", copied, "--source", files[0], "--candidates", files[2]]
+    valid = [
+        "--valid-source",
+        files[0],
+        "--valid-reference",
+        files[1],
+        "--valid-candidates",
+        files[2],
+    ]
+    tables = cli(
+        "evaluate", *flags, "--reference", files[1], *valid, "--out", tmp_path / "report"
+    ).out
+    assert "†" not in tables
+    assert "F0=" in cli("tune", *flags, "--reference", files[1], "--trials", 50).out
+    result = cli("rerank", *flags)
+    assert result.out.splitlines() == targets
+    assert "untuned" not in result.err
 
 
 def test_tune_then_evaluate(cli, copied, data, tmp_path):
     flags = ["--system", copied, "--source", data / "valid.de", "--reference", data / "valid.en"]
     untuned = cli("evaluate", *flags, "--nbest", 2, "--out", tmp_path).out
     assert "CH+DIR+LM †" in untuned
-    cli("tune", *flags, "--nbest", 5, "--trials", 30, "--metric", "chrf")
-    weights = Manifest.read(copied).weights
-    assert weights["DIR"].keys() == {"direct", "rerank"}
-    assert weights["CH+DIR ENS+LM"].keys() - {"exact"} == {"online"}
+    cli("tune", *flags, "--list-size", 5, "--trials", 30, "--metric", "chrf")
+    weights = SystemConfig.read(copied).weights
+    assert {"DIR", "DIR+RL", "CH+DIR ENS+LM", "CH+DIR ENS+RL+LM"} < weights.keys()
     assert "untuned" not in cli("decode", "--system", copied, "-i", data / "valid.de").err
 
     tables = cli("evaluate", *flags, data / "valid.en", "--nbest", 2, 5, "--out", tmp_path).out
@@ -159,7 +191,7 @@ def test_tune_then_evaluate(cli, copied, data, tmp_path):
     assert all(row["bleu"] > 80 for row in online["rows"])
     assert (tmp_path / "report.html").read_text("utf-8").count("<svg") == 3
 
-    without_lm = Manifest.read(copied).with_model("lm", "new.safetensors").weights
+    without_lm = SystemConfig.read(copied).with_model("lm", "new.safetensors").weights
     assert without_lm.keys() == {name for name in weights if "LM" not in name}
 
 

@@ -51,9 +51,9 @@ def test_converted_models_score_as_in_fairseq_and_translate(cli, tmp_path, year)
     sources, targets = ([row.pop(side) for row in rows] for side in ("source", "target"))
     for ours, theirs in zip(system.score(sources, targets), rows, strict=True):
         assert ours == pytest.approx(theirs, abs=1e-3)
-    vocabulary = system.lineup.direct[0].target
+    vocabulary = system.models.direct[0].target
     assert list(map(vocabulary.decode, vocabulary.encode(targets))) == targets
-    assert system.lineup.direct[0].lexicon
+    assert system.models.direct[0].lexicon
     for exact in (False, True):
         [best] = system.translate(sources[:1], exact=exact, beam=2, k2=3)
         assert best.text

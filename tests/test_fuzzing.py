@@ -6,12 +6,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import nc
+from nc.corpus.sources import Data, Parallel, Reader
 from nc.interop.fairseq import Checkpoint, read_dictionary
 from nc.interop.nbest import read_candidates
-from nc.manifest import Manifest
 from nc.models.model import Model
+from nc.system.config import SystemConfig
 from nc.text.lines import clean, read_lines
-from nc.text.sources import Data, Parallel, Reader
 from nc.training.recipe import Recipe
 
 FAIRSEQ = toy.ROOT / "tests/fixtures/fairseq"
@@ -69,7 +69,7 @@ READERS = {
         [b"a 3\nb 2 #fairseq:overwrite\n"],
     ),
     "recipe": (Recipe.read, [toy.RECIPE.encode()]),
-    "system": (lambda path: Manifest.read(path.parent), [STORED / "system.toml"]),
+    "system": (lambda path: SystemConfig.read(path.parent), [STORED / "system.toml"]),
     "model": (Model.load, [STORED / "lm.safetensors"]),
     "checkpoint": (Checkpoint, [FAIRSEQ / "2019/lm/lm.pt"]),
 }

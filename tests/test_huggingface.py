@@ -97,7 +97,7 @@ def test_converted_marian_scores_and_translates_as_transformers_does(cli, tmp_pa
     cli(*flags, *(["--direct-tag", tag] if tag else []))
     system = nc.System.load(tmp_path / "out", "cpu")
 
-    greedy = system.translate(SOURCES, mode="direct", beam=1)
+    greedy = toy.hypotheses(system, SOURCES, mode="direct", beam=1)
     scores = system.score(SOURCES, TARGETS)
     for source, target, best, ours in zip(SOURCES, TARGETS, greedy, scores, strict=True):
         tagged = f">>{tag}<< {source}" if tag else source
@@ -109,7 +109,7 @@ def test_converted_marian_scores_and_translates_as_transformers_does(cli, tmp_pa
         batch = tokeniser(tagged, return_tensors="pt")
         most = 2 * batch["input_ids"].numel() + 11
         [theirs] = model.generate(**batch, num_beams=1, min_new_tokens=1, max_new_tokens=most)
-        assert best.parts[0].pair.target.ids == theirs[1:].tolist()
+        assert best[0].ids == theirs[1:].tolist()
     assert system.translate(["eins"], beam=2)[0].log_probs.keys() == {"direct", "channel", "lm"}
 
 
@@ -133,7 +133,7 @@ def test_an_lm_scores_as_its_own_loss(tmp_path, kind, sizes):
     model, tokeniser = write_causal(tmp_path, kind, **sizes)
     texts = [*TARGETS, TARGETS[0] + " two", TARGETS[0], ""]
     system = nc.System.of_scorers(lm=tmp_path, device="cpu")
-    assert system.lineup.others["lm"]._takes_trees == (kind == "gpt2")
+    assert system.models.others["lm"]._takes_trees == (kind == "gpt2")
     for text, ours in zip(texts, system.score([""] * len(texts), texts), strict=True):
         ids = torch.tensor([[0, *tokeniser(text)["input_ids"], 0]])
         expected = -float(model(ids, labels=ids).loss) * (ids.numel() - 1)
@@ -149,7 +149,7 @@ def test_special_tokens_in_text_are_text_and_long_text_is_not_cut(gpt2):
     assert too_long["lm"] is None
 
 
-@pytest.mark.parametrize("options", [{}, {"exact": True}, {"mode": "rerank", "nbest": 4}])
+@pytest.mark.parametrize("options", [{}, {"exact": True}, {"mode": "rerank", "list_size": 4}])
 def test_pretrained_models_join_a_search(trained, gpt2, tmp_path, options):
     write_marian(tmp_path / "b", "en", "de")
     system = nc.System.load(trained, "cpu", channel=tmp_path / "b", lm=gpt2)

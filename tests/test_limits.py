@@ -45,7 +45,13 @@ def test_preparing_drops_a_line_that_is_larger_than_memory(data, huge, tmp_path)
 
 
 @pytest.mark.parametrize(
-    ("flag", "limit"), [("--beam", limits.BEAM), ("--nbest", limits.BEAM), ("--k2", limits.K2)]
+    ("flag", "limit"),
+    [
+        ("--beam", limits.BEAM),
+        ("--nbest", limits.BEAM),
+        ("--list-size", limits.BEAM),
+        ("--k2", limits.K2),
+    ],
 )
 def test_a_search_past_its_limit_is_refused(cli, flag, limit):
     assert f"less than or equal to {limit}" in cli.refuses("decode", flag, limit + 1)

@@ -6,6 +6,8 @@ import torch.nn.functional as F
 import toy
 
 import nc
+from nc.backends.cache import TreeCache
+from nc.backends.cpu import CompactingCache, CpuOps
 from nc.models import ops
 from nc.models.config import architecture
 from nc.models.lexicon import Lexicon
@@ -24,11 +26,12 @@ SHAPES = [
 
 
 @pytest.mark.parametrize(("role", "shape"), SHAPES)
+@pytest.mark.parametrize("kind", [TreeCache, CompactingCache])
 @torch.no_grad()
-def test_cached_equals_uncached_as_beams_branch_and_sentences_leave(role, shape):
+def test_cached_equals_uncached_as_beams_branch_and_sentences_leave(role, shape, kind):
     network = toy.random_model(role, LETTERS, LETTERS, **shape).network
     source = pad([[5, 6, 7, 0], [8, 0], [9, 4, 0]]) if role != "lm" else None
-    memory, cache = network.encode(source), network.new_cache(3, 4)
+    memory, cache = network.encode(source), kind(network, 3, 4)
     history = torch.zeros(3, 4, 1, dtype=torch.long)
     for step in range(25):
         if step == 11:
@@ -78,6 +81,7 @@ def test_a_network_scores_alike_in_training_and_frozen(role, shape, sentences):
     )
     source = None if role == "lm" else source
     in_training = network.train().token_log_probs(source, target)
+    network.use(CpuOps())
     network.eval().requires_grad_(False).freeze()
     with torch.inference_mode():
         frozen = network.token_log_probs(source, target)
@@ -103,16 +107,6 @@ def test_every_band_gets_a_gradient_even_when_unused():
     assert all(weight.grad is not None for weight in network.parameters())
 
 
-@pytest.mark.parametrize(("rows", "inputs", "outputs"), [(3, 8, 8), (50, 8, 24), (333, 24, 8)])
-def test_linear_and_its_gradients_equal_pytorchs(rows, inputs, outputs):
-    sizes = (rows, inputs), (outputs, inputs), (outputs,)
-    tensors = [torch.randn(size, requires_grad=True) for size in sizes]
-    ours, theirs = ops.linear(*tensors), F.linear(*tensors)
-    torch.testing.assert_close(ours, theirs)
-    gradients = [torch.autograd.grad(y.sin().sum(), tensors) for y in (ours, theirs)]
-    torch.testing.assert_close(*gradients, atol=1e-3, rtol=1e-4)
-
-
 @pytest.mark.parametrize(("size", "k"), list(itertools.product([3, 170, 4001], [1, 10, 100])))
 def test_top_k_equals_pytorchs(size, k):
     scores = torch.randn(4, 3, size)
@@ -120,13 +114,6 @@ def test_top_k_equals_pytorchs(size, k):
     values, indices = ops.top_k(scores, k)
     assert values.equal(scores.topk(min(k, size)).values)
     assert values.equal(scores.gather(-1, indices))
-
-
-def test_dropout_drops_its_share_and_keeps_the_mean():
-    torch.manual_seed(0)
-    dropped = ops.dropout(torch.ones(301, 333), 0.3)
-    assert (dropped == 0).float().mean() == pytest.approx(0.3, abs=0.01)
-    assert dropped.mean() == pytest.approx(1, abs=0.01)
 
 
 def test_the_big_preset_is_the_papers():

@@ -50,7 +50,8 @@ def read(tmp_path_factory):
     ],
 )
 def test_one_line_of_each_kind(read, line, text, features):
-    assert read([line]) == [[(text, features)]]
+    [[candidate]] = read([line])
+    assert candidate[:2] == (text, features)
 
 
 def test_a_fairseq_log_in_any_order_among_other_lines(read):
@@ -91,7 +92,7 @@ def test_a_malformed_line_is_named(read, lines, message):
 @given(st.text("a |1-=:", max_size=12).map(clean))
 def test_what_we_write_reads_back(read, text):
     written = moses_lines(0, nc.Translation(text, -5e-05, {"direct": -3.25}))
-    assert read(written) == [[(text, {"log_prob": -3.25, "score": -5e-05})]]
+    assert read(written) == [[nc.Candidate(text, {"log_prob": -3.25, "score": -5e-05})]]
 
 
 def test_reranking_files_without_a_direct_model(cli, trained, tmp_path):

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import toy
 
-from nc.text.corpus import Corpus
+from nc.corpus.prepared import Corpus
 
 SOURCES, TARGETS = toy.pairs(200)
 

@@ -1,28 +1,32 @@
 import itertools
 import math
 
+import numpy as np
 import pytest
+import sacrebleu
 import torch
 import toy
 
 import nc
+from nc.backends import choose_backend
 from nc.models.lexicon import Lexicon
-from nc.search import beam, searcher
+from nc.scoring import prefixes
+from nc.search import beam
 from nc.search.beam import BeamSearch, Rules, Scorers
-from nc.search.hypothesis import Pair, Segment
-from nc.search.objective import Objective
-from nc.search.options import SearchOptions
-from nc.search.steppers import LexiconScorer
+from nc.search.followers import LexiconScorer
+from nc.selection.weights import Weights
+from nc.system import searcher
 from nc.text.batches import pad
+from nc.text.sentences import Pairs, Sentences
 from nc.text.vocabulary import EOS
 
-MODES = [{"mode": "direct"}, {}, {"exact": True}, {"mode": "rerank", "nbest": 8}]
+MODES = [{"mode": "direct"}, {}, {"exact": True}, {"mode": "rerank", "list_size": 8}]
 LINES = ["abc", "z", "hello world", "the quick brown fox jumps", "qq"]
 
 
 def forced(system, role, source, ids):
     """A model's log-probability by one plain pass, with no cache and no tree."""
-    model = system.lineup.direct[0] if role == "direct" else system.lineup.others[role].model
+    model = system.models.direct[0] if role == "direct" else system.models.others[role].model
     ids = [*ids[-2::-1], EOS] if role == "r2l" else ids
     read, predicted = (ids, source) if role == "channel" else (source, ids)
     with torch.no_grad():
@@ -32,28 +36,29 @@ def forced(system, role, source, ids):
     return float(rows.sum())
 
 
-def test_the_objective_is_the_papers_formula():
-    objective = Objective({"direct": 1, "channel": 0.3, "lm": 0.5, "r2l": 0.2}, lenpen=0.5)
+def score_of(weights, log_probs, s, t):
+    return sum(weights.shares(log_probs, s, t).values())
+
+
+def test_the_score_is_the_papers_formula():
+    weights = Weights(features={"direct": 1, "channel": 0.3, "lm": 0.5, "r2l": 0.2}, lenpen=0.5)
     log_probs = {"direct": -8.0, "channel": -10.0, "lm": -20.0, "r2l": -6.0}
     expected = (-8 / 4 + (0.3 * -10 + 0.5 * -20) / 5 + 0.2 * -6 / 4) / 4**0.5
-    assert objective.of_finished(log_probs, 5, 4) == pytest.approx(expected)
-    summed = Objective(objective.weights, per_word=False)
-    assert summed.of_finished(log_probs, 5, 4) == pytest.approx(-8 - 3 - 10 - 1.2)
+    assert score_of(weights, log_probs, 5, 4) == pytest.approx(expected)
+    summed = weights.updated({"lenpen": 0}).normalised(dict.fromkeys(log_probs, "sentence"))
+    assert score_of(summed, log_probs, 5, 4) == pytest.approx(-8 - 3 - 10 - 1.2)
 
 
 @pytest.mark.parametrize("options", MODES)
 def test_search_scores_equal_forced_scores_also_at_the_length_limit(options):
-    system = toy.random_system()
-    hypotheses = [
-        one.parts[0]
-        for best in system.translate(LINES[:3], **{"nbest": 5} | options)
-        for one in best.nbest
-    ]
-    assert any(one.target_length == 2 * one.source_length + 11 for one in hypotheses)
-    for one in hypotheses:
-        source, target = one.pair
-        expected = {role: forced(system, role, source.ids, target.ids) for role in one.log_probs}
-        assert one.log_probs == pytest.approx(expected, abs=1e-3)
+    system, at_limit = toy.random_system(), 0
+    found = toy.hypotheses(system, LINES[:3], **options)
+    for source, hypotheses in zip(toy.letters().encode(LINES[:3]), found, strict=True):
+        for one in hypotheses:
+            at_limit += len(one.ids) == 2 * len(source) + 11
+            expected = {role: forced(system, role, source, one.ids) for role in one.log_probs}
+            assert one.log_probs == pytest.approx(expected, abs=1e-3)
+    assert at_limit
 
 
 @pytest.mark.parametrize("options", MODES)
@@ -80,50 +85,110 @@ def test_a_beam_wider_than_the_vocabulary_equals_brute_force(monkeypatch, option
     system = toy.random_system(toy.letters("abc"), seed=3)
     texts = ["".join(t) for n in (1, 2, 3) for t in itertools.product("abc", repeat=n)]
     [found] = system.translate(["cab"], nbest=60, lenpen=0.4, **options)
-    weights = {"direct": 1, "channel": 0.3, "lm": 0.5, "r2l": 0.3}
-    objective = Objective({name: weights[name] for name in found.log_probs}, lenpen=0.4)
+    weights = system.decoder(lenpen=0.4, **options).weights
     scores = {
-        text: objective.of_finished(log_probs, 4, len(text) + 1)
+        text: score_of(weights, log_probs, 4, len(text) + 1)
         for text, log_probs in zip(texts, system.score(["cab"] * len(texts), texts), strict=True)
     }
     assert found.text == max(scores, key=scores.get)
     assert {one.text: one.score for one in found.nbest} == pytest.approx(scores, abs=1e-4)
 
 
-def plain_exact_search(system, line, beams, k2):
-    """The paper's search, one candidate at a time."""
-    direct, lm = system.lineup.direct[0], system.lineup.others["lm"].model
+@torch.no_grad()
+def plain_search(system, line, beams, k2, channel, weights, finish):
+    """The two-step search, one candidate at a time. `channel` scores a prefix."""
+    direct, lm = system.models.direct[0], system.models.others["lm"].model
     [source] = direct.source.encode([line])
     live, finished = [[]], []
 
     def score(ids):
-        totals = [
-            model.network.token_log_probs(read, pad([ids])).sum()
-            for model, read in ((direct, pad([source])), (lm, None))
-        ]
-        channel = forced(system, "channel", source, ids if ids[-1] == EOS else [*ids, EOS])
-        return float(totals[0] / len(ids) + (2 * channel + 0.5 * totals[1]) / len(source))
+        own = direct.network.token_log_probs(pad([source]), pad([ids])).sum()
+        prior = lm.network.token_log_probs(None, pad([ids])).sum()
+        others = weights["channel"] * channel(source, ids) + weights["lm"] * prior
+        return float(own / len(ids) + others / len(source))
 
-    while live and len(finished) < beams:
+    def penalised(ids):
+        return score(ids) / len(ids) ** 0.2
+
+    while live and len(finished) < finish:
         candidates = []
         for ids in live:
             state = direct.network(pad([source]), torch.tensor([[*ids, EOS]]))[0, -1]
             ranking = direct.network.tokens.log_probs(state).argsort(descending=True).tolist()
-            allowed = [token for token in ranking if token != 1 and (ids or token != EOS)]
+            barred = {*direct.target.never_emitted, *([] if ids else [EOS])}
+            allowed = [token for token in ranking if token not in barred]
             at_limit = len(ids) == 2 * len(source) + 10
             candidates += [[*ids, token] for token in ([EOS] if at_limit else allowed[:k2])]
         candidates.sort(key=score, reverse=True)
         finished += [ids for ids in candidates[:beams] if ids[-1] == EOS]
+        finished.sort(key=penalised, reverse=True)
         live = [ids for ids in candidates if ids[-1] != EOS][:beams]
-    return max(finished, key=lambda ids: score(ids) / len(ids) ** 0.2)
+        if live and finished[beams - 1 :] and penalised(live[0]) <= penalised(finished[beams - 1]):
+            break
+    return finished[:finish]
 
 
-@pytest.mark.parametrize("seed", [0, 10, 20])
-def test_exact_search_loses_nothing_by_its_bounds(seed):
-    system = toy.random_system(toy.letters("abcdef"), seed)
-    found = system.translate(["ab", "fed"], exact=True, beam=3, k2=4, channel_weight=2)
-    for line, best in zip(["ab", "fed"], found, strict=True):
-        assert best.parts[0].pair.target.ids == plain_exact_search(system, line, 3, 4)
+APPLE = "Der alte Mann hat gestern einen roten Apfel gefunden."
+
+
+@pytest.mark.parametrize("weight", [0.05, 0.7])
+def test_exact_search_loses_nothing_by_its_bounds(bundled, monkeypatch, weight):
+    def channel(source, ids):
+        return forced(bundled, "channel", source, ids if ids[-1] == EOS else [*ids, EOS])
+
+    rescore, totals = prefixes.ChannelRescorer.__call__, []
+
+    def counted(*arguments):
+        totals.extend((found := rescore(*arguments)).tolist())
+        return found
+
+    monkeypatch.setattr(prefixes.ChannelRescorer, "__call__", counted)
+    flags = {"channel_weight": weight, "lm_weight": 0.9, "lenpen": 0.2}
+    [found] = toy.hypotheses(bundled, [APPLE], exact=True, beam=3, k2=6, **flags)
+    expected = plain_search(bundled, APPLE, 3, 6, channel, {"channel": weight, "lm": 0.9}, 3)
+    assert [one.ids for one in found] == expected
+    if weight < 0.1:  # most candidates were never scored
+        assert len(totals) < 3 * 6 * min(map(len, expected)) / 2
+    else:  # some were given up before the full softmax
+        assert -math.inf in totals
+
+
+@pytest.mark.parametrize("line", [APPLE, "Mir ist es gleich, wer morgen kommt."])
+def test_the_default_search_equals_a_plain_reference(bundled, line):
+    ids, probs = (table.tolist() for table in bundled.models.direct[0].lexicon)
+
+    def lexicon(source, prefix):
+        words = [EOS, *(token for token in prefix if token != EOS)]
+        links = [link for word in words for link in zip(ids[word], probs[word], strict=True)]
+        sums = (0.02 + sum(p for other, p in links if other == token) for token in source)
+        return sum(math.log(total / len(words)) for total in sums)
+
+    finished = plain_search(bundled, line, 3, 6, lexicon, {"channel": 0.25, "lm": 0.5}, 6)
+    [source] = bundled.models.direct[0].source.encode([line])
+
+    def score(target):
+        direct, channel, lm = (
+            forced(bundled, role, source, target) for role in ("direct", "channel", "lm")
+        )
+        return (direct / len(target) + (channel + 2 * lm) / len(source)) / len(target) ** 0.2
+
+    [found] = toy.hypotheses(
+        bundled, [line], beam=3, k2=6, channel_weight=1, lm_weight=2, lenpen=0.2
+    )
+    assert [one.ids for one in found] == sorted(finished, key=score, reverse=True)
+    assert found[0].score == pytest.approx(score(found[0].ids), abs=1e-4)
+
+
+def test_the_noisy_channel_beats_plain_beam_search(bundled):
+    rows = (toy.ROOT / "tests/fixtures/everyday.tsv").read_text("utf-8").splitlines()
+    sources, references = zip(*(row.split("\t") for row in rows), strict=True)
+    plain, noisy = (
+        sacrebleu.corpus_bleu(
+            [one.text for one in bundled.translate(sources, mode=mode)], [references]
+        )
+        for mode in ("direct", "online")
+    )
+    assert noisy.score > plain.score + 1
 
 
 class Scripted:
@@ -145,12 +210,16 @@ class Scripted:
 
 def test_the_channel_changes_which_prefix_survives():
     none = torch.tensor([], dtype=torch.long)
-    rules = Rules(Objective({"direct": 1, "channel": 1}), 1, 2, 1, none, none)
+    rules = Rules(Weights(features={"direct": 1, "channel": 1}), 1, 2, 1, none, none)
     source = pad([[7, EOS]])
     lexicon = Lexicon(torch.tensor([[0], [0], [5], [7]]), torch.ones(4, 1))
 
     def only_finished(**scorers):
-        tokens = BeamSearch(Scorers(Scripted(), **scorers), rules, source.mask).run().tokens
+        tokens = (
+            BeamSearch(Scorers(Scripted(), **scorers), rules, source.mask, choose_backend("cpu"))
+            .run()
+            .tokens
+        )
         return tokens[0, :, :2].tolist()
 
     def channel(sentences, prefixes, floors):
@@ -158,8 +227,8 @@ def test_the_channel_changes_which_prefix_survives():
 
     # With one beam, the direct model's only hypothesis starts with 2: no reranking could give 3.
     assert only_finished() == [[2, EOS]]
-    assert only_finished(costly={"channel": channel}) == [[3, EOS]]
-    assert only_finished(cheap={"channel": LexiconScorer(lexicon, source, 8, 1)}) == [[3, EOS]]
+    assert only_finished(rescorers={"channel": channel}) == [[3, EOS]]
+    assert only_finished(partial={"channel": LexiconScorer(lexicon, source, 8, 1)}) == [[3, EOS]]
 
 
 @pytest.mark.parametrize("options", MODES)
@@ -213,18 +282,18 @@ def test_an_ensemble_averages_probabilities():
 def test_shared_prefixes_and_duplicates_score_as_they_do_alone(role):
     system = toy.random_system()
     texts = ["abc", "ab", "abc", "", "abd", "b", "a" * 300, "a" * 299 + "b", "cbc"]
-    scorer = system.lineup.scorers(system.lineup.configuration(None, "rerank"))[role]
-    scored = scorer.token_log_probs([Pair(Segment("xy"), Segment(text)) for text in texts])
+    scorer = system.models.scorers(system.models.feature_set(None))[role]
+    scored = scorer.token_log_probs(Pairs(Sentences(["xy"]), Sentences(texts), np.zeros(9, int)))
     source, *targets = toy.letters().encode(["xy", *texts])
     expected = [forced(system, role, source, target) for target in targets]
-    assert list(map(sum, scored)) == pytest.approx(expected, abs=1e-2)
+    assert scored.sums().tolist() == pytest.approx(expected, abs=1e-2)
 
 
 @pytest.mark.parametrize("options", MODES[1:])
 @pytest.mark.parametrize("role", ["channel", "lm"])
 def test_nan_names_its_model_and_weight_zero_leaves_it_out(role, options):
     system = toy.random_system()
-    system.lineup.others[role].model.network.decoder.norm.weight.data[0] = torch.nan
+    system.models.others[role].model.network.decoder.norm.weight.data[0] = torch.nan
     with pytest.raises(nc.Error, match=f"the {role} model gave NaN"):
         system.translate(["abc"], **options)
     [best] = system.translate(["abc"], **options, **{f"{role}_weight": 0})
@@ -237,8 +306,8 @@ def test_running_out_of_memory_shrinks_the_batch(toy_system, monkeypatch):
     expected = [best.text for best in toy_system.translate(sources)]
     search, most = searcher.Searcher._search_batch, 3
 
-    def cramped(self, batch, may_replay):
-        return torch.empty(1 << 50) if len(batch) > most else search(self, batch, may_replay)
+    def cramped(*arguments):
+        return torch.empty(1 << 50) if len(arguments[-1]) > most else search(*arguments)
 
     monkeypatch.setattr(searcher.Searcher, "_search_batch", cramped)
     assert [best.text for best in toy_system.translate(sources)] == expected
@@ -247,24 +316,9 @@ def test_running_out_of_memory_shrinks_the_batch(toy_system, monkeypatch):
         toy_system.translate(sources)
 
 
-def test_a_list_to_rerank_has_nbest_entries_even_under_a_wider_beam():
-    system = toy.random_system()
-    [plain] = system.translate(["hello"], mode="direct", nbest=5)
-    [best] = system.translate(["hello"], mode="rerank", nbest=2, lambda_=9)
-    assert {one.text for one in best.nbest} == {one.text for one in plain.nbest[:2]}
-
-
-def test_heavy_weights_steer_as_their_tempered_ones_do_and_judge_in_full(bundled):
-    line = "Der alte Mann hat gestern einen roten Apfel gefunden."
-    options = SearchOptions()
-    configuration = bundled.lineup.configuration(None, "online")
-
+def test_heavy_weights_rank_prefixes_as_lighter_ones_do(bundled):
     def finished(channel, lm):
-        objective = Objective({"direct": 1, "channel": channel, "lm": lm})
-        [[hypotheses]] = bundled.search([line], configuration, objective, options)
-        for one in hypotheses:
-            lengths = one.source_length, one.target_length
-            assert one.score == objective.of_finished(one.log_probs, *lengths)
-        return {one.pair.target.text for one in hypotheses}
+        [found] = toy.hypotheses(bundled, [APPLE], channel_weight=channel, lm_weight=lm)
+        return sorted(one.ids for one in found)
 
     assert finished(2, 4) == finished(0.25, 0.5) != finished(0.01, 0.02)

@@ -12,11 +12,11 @@ import toy
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import nc
-from nc import tensor_file
-from nc.files import exclusive
-from nc.manifest import Manifest
+from nc.corpus.prepared import Corpus
 from nc.models.network import Transformer
-from nc.text.corpus import Corpus
+from nc.storage import tensor_file
+from nc.storage.files import exclusive
+from nc.system.config import SystemConfig
 from nc.training.examples import Examples, Position
 from nc.training.loop import Trainer
 from nc.training.recipe import Recipe, Training
@@ -134,7 +134,7 @@ def test_early_stopping_keeps_the_best_average(cli, flags, tmp_path, monkeypatch
     before_step(monkeypatch, ruin)
     cli(*flags("direct", "out", "patience = 2"))
     assert checkpoint(tmp_path / "out")[0]["progress"]["step"] == 15
-    kept = nc.System.load(tmp_path / "out", "cpu").lineup.direct[0].network.tokens.table
+    kept = nc.System.load(tmp_path / "out", "cpu").models.direct[0].network.tokens.table
     assert kept.equal(averages[6])
     curves = EventAccumulator(str(tmp_path / "out/work/direct/curves")).Reload()
     assert [point.step for point in curves.Scalars("valid/perplexity")] == [5, 10, 15]
@@ -215,8 +215,8 @@ def test_adapting_on_pairs_keeps_the_lexicon_and_the_usual_length(
     flags = ["--tsv", text, "--valid-tsv", text, "--steps", 2, "--out", tmp_path / "out"]
     cli("train", name, "--init-from", trained, *flags)
     adapted = nc.System.load(tmp_path / "out", "cpu")
-    assert adapted.manifest.usual_length == toy_system.manifest.usual_length
-    assert adapted.lineup.direct[0].lexicon.ids.equal(toy_system.lineup.direct[0].lexicon.ids)
+    assert adapted.config.usual_length == toy_system.config.usual_length
+    assert adapted.models.direct[0].lexicon.ids.equal(toy_system.models.direct[0].lexicon.ids)
 
 
 def test_a_model_that_would_not_fit_the_system_is_refused_before_training(cli, flags, tmp_path):
@@ -237,9 +237,9 @@ def test_build_skips_what_is_done_and_notices_what_changed(cli, tmp_path):
     flags += ["--valid-source", data / "valid.de", "--valid-target", data / "valid.en"]
     flags += ["--mono", data / "mono.en", "--out", tmp_path / "out"]
     assert "nc.decode --system" in cli(*flags).out
-    manifest = Manifest.read(tmp_path / "out")
-    assert (manifest.source_language, manifest.target_language) == ("de", "en")
-    assert manifest.weights["CH+DIR+LM"].keys() - {"exact"} == {"online", "rerank"}
+    config = SystemConfig.read(tmp_path / "out")
+    assert (config.source_language, config.target_language) == ("de", "en")
+    assert config.weights["CH+DIR+LM"].features.keys() == {"direct", "channel", "lm"}
 
     again = cli(*flags).err
     assert (again.count("already trained"), again.count("already tuned")) == (3, 1)
@@ -248,4 +248,4 @@ def test_build_skips_what_is_done_and_notices_what_changed(cli, tmp_path):
     toy.write_lines(data / "mono.en", ["one two"])
     changed = cli(*flags).err
     assert "lm: the data changed" in changed
-    assert "tuned CH+DIR+LM, online" in changed
+    assert "tuned CH+DIR+LM" in changed

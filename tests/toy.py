@@ -4,21 +4,23 @@ import os
 import random
 import subprocess
 import sys
+from collections import namedtuple
 from pathlib import Path
 
 import torch
 
-from nc.lineup import Lineup
-from nc.manifest import Manifest
+from nc.backends import choose_backend
 from nc.models.config import architecture
 from nc.models.model import Model
 from nc.models.network import Transformer
-from nc.search.scorers import ModelScorer
-from nc.search.workers import Workers
-from nc.system import System
+from nc.scoring.own import ModelScorer
+from nc.system.api import System
+from nc.system.config import SystemConfig
+from nc.system.models import Models
 from nc.text.vocabulary import Vocabulary
 
 ROOT = Path(__file__).parent.parent
+Hypothesis = namedtuple("Hypothesis", "ids log_probs score")
 DICTIONARY = {
     "eins": "one",
     "zwei": "two",
@@ -110,13 +112,33 @@ def random_model(role, source, target, seed=0, **shape):
 
 
 def system_of(direct, device="cpu", **others):
-    device = torch.device(device)
-    direct = [model.to(device, torch.float32) for model in direct]
+    backend = choose_backend(device, precision="float32")
+    direct = [backend.adopt(model, frozen=False) for model in direct]
     scorers = {
-        role: ModelScorer(model.to(device, torch.float32), role == "channel")
+        role: ModelScorer(role, [backend.adopt(model, frozen=False)], backend)
         for role, model in others.items()
     }
-    return System(Manifest(), Lineup(direct, scorers), Workers(device), Path())
+    return System(SystemConfig(), Models(direct, scorers, backend))
+
+
+def hypotheses(system, lines, **options):
+    """What a search finishes for each line, best first, as ids, log-probabilities and score."""
+    decoder = system.decoder(**options)
+    nbest = decoder.search(lines).nbest
+    ids, scores = (
+        nbest.pairs.targets.ids(system.models.direct[0].target),
+        nbest.scores(decoder.weights),
+    )
+    return [
+        [
+            Hypothesis(
+                ids[row], {name: of[row] for name, of in nbest.features.items()}, scores[row]
+            )
+            for row in ranking
+            if row >= 0
+        ]
+        for ranking in nbest.rank(decoder.weights)
+    ]
 
 
 def random_system(vocabulary=None, seed=0, device="cpu"):

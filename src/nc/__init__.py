@@ -5,15 +5,15 @@ from typing import TYPE_CHECKING, Any
 from nc.errors import Error
 
 if TYPE_CHECKING:
-    from nc.system import Candidate, System, Translation
+    from nc.system.api import Candidate, Decoder, System, Translation
 
-__all__ = ["Candidate", "Error", "System", "Translation"]
+__all__ = ["Candidate", "Decoder", "Error", "System", "Translation"]
 
 
 def __getattr__(name: str) -> Any:
     # PyTorch takes seconds to import, and the command line has to catch a Ctrl-C during them.
     if name not in __all__:
         raise AttributeError(f"module 'nc' has no attribute {name!r}")
-    import nc.system
+    import nc.system.api
 
-    return getattr(nc.system, name)
+    return getattr(nc.system.api, name)

@@ -12,8 +12,8 @@ from typing import NoReturn
 import cyclopts
 import pydantic
 
-from nc.errors import Error, first_line
-from nc.schema import Schema
+from nc.errors import Error, first_line, with_flags
+from nc.storage.schema import Schema
 
 _VERBS = {
     "decode": "Translate text.",
@@ -45,9 +45,10 @@ def main(arguments: Sequence[str] | None = None) -> None:
         sys.stdout.flush()
     except cyclopts.CycloptsError as error:
         cause = error.__cause__ or error.__context__
-        _fail(Schema.describe(cause) if isinstance(cause, pydantic.ValidationError) else error, 2)
+        is_ours = isinstance(cause, pydantic.ValidationError)
+        _fail(with_flags(Schema.describe(cause, "`{}=`")) if is_ours else error, 2)  # type: ignore[arg-type]
     except Error as error:
-        _fail(error)
+        _fail(with_flags(str(error)))
     except BrokenPipeError:  # as in `decode | head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(141)
@@ -61,7 +62,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
 def _explain(error: Exception) -> str:
     """Failures of the machine. Any other error is our bug, and keeps its traceback."""
-    from nc.devices import is_out_of_memory
+    from nc.backends.devices import is_out_of_memory
 
     if is_out_of_memory(error):
         return "out of memory: in training, lower batch_tokens and raise accumulate"

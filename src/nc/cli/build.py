@@ -1,8 +1,8 @@
 from pathlib import Path
 
-from nc import pipeline
 from nc.cli.flags import DataFlags
 from nc.cli.train import TrainingFlags, print_decode_command
+from nc.workflows import build as workflow
 
 
 def build(
@@ -15,6 +15,6 @@ def build(
     out
         The system's folder.
     """
-    device, overrides = training.set_up()
-    pipeline.build(text.recipe(training.recipe), out, device, overrides)
+    backend, overrides = training.set_up()
+    workflow.build(text.recipe(training.recipe), out, backend, overrides)
     print_decode_command(out)

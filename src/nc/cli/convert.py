@@ -3,16 +3,15 @@ from typing import Annotated, Literal
 
 from cyclopts import App, Parameter, validators
 
+from nc.backends import choose_backend
 from nc.cli.flags import Device, Files, Threads
 from nc.cli.train import print_decode_command
-from nc.devices import choose_device
 from nc.errors import Error
-from nc.files import refuse_existing
 from nc.interop import fairseq as fairseq_models
 from nc.interop import marian as marian_models
 from nc.interop.assemble import write_system
-from nc.lineup import find_model
-from nc.search.workers import Workers
+from nc.storage.files import refuse_existing
+from nc.system.models import find_model
 from nc.text.vocabulary import Vocabulary
 
 convert = App(name="convert", help="Make a system of fairseq or OPUS-MT models.")
@@ -84,7 +83,7 @@ def fairseq(
         By default, as the direct checkpoint says.
     """
     refuse_existing(out)
-    workers = Workers(choose_device(device), threads)
+    backend = choose_backend(device, threads, "float32")
     checkpoints = [fairseq_models.Checkpoint(path) for path in direct]
     source = source_language or checkpoints[0].languages[0]
     target = target_language or checkpoints[0].languages[1]
@@ -116,7 +115,7 @@ def fairseq(
             raise Error(f"{dictionary} has pieces that {codes} can't make: give --lm-codes")
         prior = fairseq_models.Checkpoint(lm).convert(None, vocabulary)
         prior.target_language = target
-    write_system(out, (source, target), forward, backward, prior, workers, lexicon_sentences)
+    write_system(out, (source, target), forward, backward, prior, backend, lexicon_sentences)
     print_decode_command(out)
 
 
@@ -157,11 +156,11 @@ def marian(
         By default, as the direct model says.
     """
     refuse_existing(out)
-    workers = Workers(choose_device(device), threads)
+    backend = choose_backend(device, threads, "float32")
     forward = marian_models.convert(direct, direct_tag)
     backward = marian_models.convert(channel, channel_tag) if channel else None
     source = source_language or forward.source_language or "source"
     target = target_language or forward.target_language or "target"
     prior = find_model(lm, "lm") if lm else None
-    write_system(out, (source, target), [forward], backward, prior, workers, lexicon_sentences)
+    write_system(out, (source, target), [forward], backward, prior, backend, lexicon_sentences)
     print_decode_command(out)

@@ -9,13 +9,16 @@ from cyclopts import Parameter
 from nc.cli.flags import CandidateFlags, Encoding, Files, SystemFlags, read_test_set
 from nc.cli.tune import ListSize, Trials
 from nc.errors import Error
+from nc.evaluation import tuning
 from nc.evaluation.metrics import Metric, MetricName
 from nc.evaluation.report import as_html, as_text
 from nc.evaluation.tables import Evaluator
-from nc.evaluation.tuning import Tuner
-from nc.files import unused_name, write_atomically
+from nc.storage.files import unused_name, write_atomically
+from nc.system.options import Mode
 
 log = logging.getLogger(__name__)
+
+ListSizes = Annotated[tuple[ListSize, ...], Parameter(alias="--nbest", consume_multiple=True)]
 
 
 def evaluate(
@@ -26,10 +29,10 @@ def evaluate(
     valid_source: Path | None = None,
     valid_reference: Files | None = None,
     valid_candidates: Files | None = None,
-    nbest: Annotated[tuple[ListSize, ...], Parameter(consume_multiple=True)] = (5, 10, 50, 100),
+    list_size: ListSizes = (5, 10, 50, 100),
     exact: bool = False,
     metric: MetricName = "bleu",
-    trials: Trials = 1000,
+    trials: Trials = tuning.TRIALS,
     out: Path | None = None,
     encoding: Encoding = "utf-8",
     reading: CandidateFlags = CandidateFlags(),
@@ -46,12 +49,12 @@ def evaluate(
     candidates
         Evaluate `rerank` on these files, in place of decoding.
     valid_source
-        Tune each row on this set. Without one, rows take the weights that `tune` stored.
+        Tune on this set first. Without one, rows take the weights that `tune` stored.
     valid_reference
         Its translations.
     valid_candidates
         Its candidates.
-    nbest
+    list_size
         The list sizes to rerank.
     exact
         Use the exact search for the online table. This is slow.
@@ -71,19 +74,25 @@ def evaluate(
     sources, references = read_test_set(source, reference, encoding, bool(candidates))
     offers = reading.read(candidates, sources, encoding) if candidates else None
     system = models.load(needs_direct=offers is None)
-    tuner = None
+    mode: Mode = "exact" if exact else "online"
+    out = out or unused_name(Path("evaluation"))
+    if out.is_file():
+        raise Error(f"--out takes a folder, and {out} is a file")
     if valid_source and valid_reference:
         valid, valid_references = read_test_set(
             valid_source, valid_reference, encoding, bool(candidates)
         )
         valid_offers = reading.read(valid_candidates, valid, encoding) if valid_candidates else None
-        measure = Metric(metric, valid_references, system.manifest.target_language)
-        tuner = Tuner(system, valid, measure, trials, valid_offers)
-    out = out or unused_name(Path("evaluation"))
-    if out.is_file():
-        raise Error(f"--out takes a folder, and {out} is a file")
+        measure = Metric(metric, valid_references, system.config.target_language)
+        if valid_offers:
+            tuned = tuning.tune_candidates(
+                system, valid, valid_offers, measure, trials, reading.log_probs
+            )
+        else:
+            tuned = tuning.tune_decoding(system, valid, measure, ["rerank", mode], trials=trials)
+        system = system.with_weights(tuning.weights_of(tuned))
 
-    evaluator = Evaluator(system, sources, references, tuner)
+    evaluator = Evaluator(system, sources, references)
     if offers and candidates:
         firsts = {
             str(path): [
@@ -91,10 +100,10 @@ def evaluate(
             ]
             for path in candidates
         }
-        evaluator.add_candidates(offers, firsts)
+        evaluator.add_candidates(offers, firsts, reading.log_probs)
     else:
-        evaluator.add_online(exact)
-        for size in sorted(set(nbest)):
+        evaluator.add_online(mode)
+        for size in sorted(set(list_size)):
             evaluator.add_reranking(size)
 
     evaluation = evaluator.evaluation

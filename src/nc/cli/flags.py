@@ -7,11 +7,13 @@ from typing import Annotated, Any
 
 from cyclopts import Parameter
 
+from nc.backends import Precision
+from nc.corpus.sources import Data, Parallel
 from nc.errors import Error
 from nc.interop import nbest
-from nc.system import Candidate, Precision, System
+from nc.system.api import System
+from nc.system.inputs import Candidate
 from nc.text.lines import read_aligned
-from nc.text.sources import Data, Parallel
 from nc.training.recipe import Recipe
 
 Flat = Parameter(name="*")
@@ -133,6 +135,9 @@ class CandidateFlags:
     """For candidate files that could pass for another kind."""
     detokenise: str | None = None
     """Undo Moses tokenisation in the candidates, by the rules of this language."""
+    log_probs: Annotated[list[str] | None, Parameter(consume_multiple=True)] = None
+    """The files' features that are log-probabilities, to be divided by length.
+    By default their names say."""
 
     def read(self, paths: list[Path], sources: list[str], encoding: str) -> list[list[Candidate]]:
         return nbest.read_candidates(

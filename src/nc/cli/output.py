@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import nullcontext
 from pathlib import Path
@@ -10,10 +11,10 @@ from typing import Any, Literal, TypeVar
 import torch
 from tqdm import tqdm
 
-from nc import ranks
+from nc.backends import ranks
 from nc.errors import Error
 from nc.interop.nbest import moses_lines
-from nc.search.hypothesis import Translation
+from nc.selection.choice import Translation
 from nc.text.lines import STANDARD_STREAM, open_output
 
 Item = TypeVar("Item")
@@ -29,8 +30,7 @@ def stream(
     as_line: Callable[[Result], str] = str,
 ) -> None:
     """Write what `render` makes of each numbered item, in order, whichever rank renders it."""
-    if output.is_file() and any(path.is_file() and path.samefile(output) for path in inputs):
-        raise Error(f"{output} is also an input: choose another output file")
+    _refuse_overwriting(output, inputs)
     is_writer = ranks.rank() == 0
     is_quiet = None if is_writer and output != STANDARD_STREAM else True
     with (
@@ -45,6 +45,14 @@ def stream(
             progress.update(len(rendered))
 
 
+def _refuse_overwriting(output: Path, inputs: Iterable[Path]) -> None:
+    if output != STANDARD_STREAM and output.is_file():
+        for path in inputs:
+            found = os.fstat(0) if path == STANDARD_STREAM else path.exists() and path.stat()
+            if found and os.path.samestat(found, output.stat()):
+                raise Error(f"{output} is also an input: choose another output file")
+
+
 def formatted(number: int, translation: Translation, format: Format) -> str:
     if format == "jsonl":
         return json.dumps(_as_json(translation), ensure_ascii=False)
@@ -55,6 +63,8 @@ def formatted(number: int, translation: Translation, format: Format) -> str:
 
 def _as_json(translation: Translation) -> dict[str, Any]:
     record: dict[str, Any] = {k: getattr(translation, k) for k in ("text", "score", "log_probs")}
+    if translation.index is not None:
+        record["index"] = translation.index
     if translation.nbest:
         record["nbest"] = list(map(_as_json, translation.nbest))
     if translation.explanation:
@@ -66,7 +76,7 @@ def _explained(translation: Translation) -> Iterator[str]:
     explanation = translation.explanation
     assert explanation
     yield translation.text
-    if not translation.parts:
+    if not any(explanation.shares.values()):  # no model saw the line
         return
     rows = [("chosen", explanation.shares, "")]
     if explanation.direct_choice != translation.text:

@@ -1,8 +1,8 @@
 from pathlib import Path
 
 from nc.cli.flags import DataFlags
-from nc.text.prepare import Preparer
-from nc.text.sources import Reader
+from nc.corpus.prepare import Preparer
+from nc.corpus.sources import Reader
 
 
 def prepare(*, out: Path, recipe: Path | None = None, text: DataFlags = DataFlags()) -> None:

@@ -3,13 +3,13 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from nc import ranks
+from nc.backends import ranks
 from nc.cli.flags import CandidateFlags, Encoding, Files, Flat, Input, Output, SystemFlags
 from nc.cli.output import Format, formatted, stream
 from nc.errors import Error
 from nc.interop.nbest import without_marks
-from nc.search.options import WeightOptions
-from nc.system import Candidate
+from nc.system.inputs import Candidate
+from nc.system.options import ScoringOptions
 from nc.text.lines import STANDARD_STREAM, chunks, read_lines
 
 _LINES_AT_ONCE = 200
@@ -23,7 +23,7 @@ def rerank(
     format: Format = "text",
     feature: Annotated[list[str] | None, Parameter(consume_multiple=True)] = None,
     encoding: Encoding = "utf-8",
-    weights: Annotated[WeightOptions | None, Flat] = None,
+    weights: Annotated[ScoringOptions | None, Flat] = None,
     reading: CandidateFlags = CandidateFlags(),
     models: SystemFlags = SystemFlags(),
 ) -> None:
@@ -53,14 +53,14 @@ def rerank(
 
     def render(numbered: Sequence[tuple[int, tuple[str, list[Candidate]]]]) -> list[str]:
         sources, offers = ([item[side] for _, item in numbered] for side in (0, 1))
-        chosen = system.rerank(sources, offers, feature_weights, **options)  # type: ignore[arg-type]
+        chosen = system.rerank(sources, offers, feature_weights, reading.log_probs, **options)  # type: ignore[arg-type]
         return [formatted(n, one, format) for (n, _), one in zip(numbered, chosen, strict=True)]
 
     stream(
         render,
         chunks(enumerate(items), _LINES_AT_ONCE * ranks.count()),
         output,
-        [source, *candidates],
+        [source, *candidates, *system.files],
     )
 
 

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 from cyclopts import Parameter
 
-from nc import ranks
+from nc.backends import ranks
 from nc.cli.flags import Encoding, Input, Output, SystemFlags
 from nc.cli.output import stream
 from nc.errors import Error
@@ -42,7 +42,7 @@ def score(
         The models to score with, such as CH+DIR. By default, all.
     """
     system = models.load(needs_direct=not (models.channel or models.lm))
-    if source is None and "lm" not in system.lineup.others:
+    if source is None and "lm" not in system.models.others:
         raise Error("the system has no language model, so scoring needs --source")
 
     def render(numbered: Sequence[tuple[int, list[str | None]]]) -> list[dict[str, Any]]:
@@ -67,7 +67,13 @@ def score(
 
     files = [source, target] if source else [target]
     pairs = aligned([lines_or_none(file, encoding) for file in files], list(map(name_of, files)))
-    stream(render, chunks(enumerate(pairs), _LINES_AT_ONCE * ranks.count()), output, files, line)
+    stream(
+        render,
+        chunks(enumerate(pairs), _LINES_AT_ONCE * ranks.count()),
+        output,
+        [*files, *system.files],
+        line,
+    )
     if counts[None]:
         log.warning("%d pairs were too long for a model, and have null for its score", counts[None])
     for name, total in totals.items():

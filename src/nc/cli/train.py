@@ -8,12 +8,11 @@ from typing import Any
 
 import torch
 
-from nc import pipeline, ranks
+from nc.backends import Backend, choose_backend, ranks
 from nc.cli.flags import DataFlags, Device, Flat, Threads
-from nc.devices import choose_device
-from nc.errors import Error
-from nc.manifest import Manifest
 from nc.models.config import Preset
+from nc.system.config import SystemConfig
+from nc.workflows import build as workflow
 
 log = logging.getLogger(__name__)
 
@@ -32,14 +31,12 @@ class TrainingFlags:
     device: Device = "auto"
     threads: Threads = None
 
-    def set_up(self) -> tuple[torch.device, dict[str, Any]]:
-        """The device, and the settings that override the recipe's."""
-        if self.threads is not None:
-            if self.threads < 1:
-                raise Error("--threads must be at least 1")
-            torch.set_num_threads(self.threads)
+    def set_up(self) -> tuple[Backend, dict[str, Any]]:
+        """The backend, and the settings that override the recipe's."""
+        backend = choose_backend(self.device, self.threads, "float32")
+        torch.set_num_threads(backend.threads)
         given = {"steps": self.steps, "preset": self.preset, "seed": self.seed}
-        return choose_device(self.device), {k: v for k, v in given.items() if v is not None}
+        return backend, {k: v for k, v in given.items() if v is not None}
 
 
 def train(
@@ -68,16 +65,16 @@ def train(
     restart
         Set an earlier run aside, and replace its model.
     """
-    device, overrides = training.set_up()
+    backend, overrides = training.set_up()
     recipe = text.recipe(training.recipe)
-    pipeline.train(model, recipe, out, device, overrides, corpus, init_from, restart)
+    workflow.train(model, recipe, out, backend, overrides, corpus, init_from, restart)
     log.info("a new model needs new weights: run `noisy-channel tune` once all are trained")
     print_decode_command(out)
 
 
 def print_decode_command(system: Path) -> None:
     if ranks.rank() == 0:
-        models = Manifest.read(system).models
+        models = SystemConfig.read(system).models
         # The interpreter by its path, unless that is the one that `python` finds.
         python = (
             "python" if shutil.which("python") == sys.executable else shlex.quote(sys.executable)

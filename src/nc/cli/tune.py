@@ -6,12 +6,11 @@ from cyclopts import Parameter, validators
 
 from nc import limits
 from nc.cli.flags import CandidateFlags, Encoding, Files, SystemFlags, read_test_set
+from nc.evaluation import tuning
 from nc.evaluation.metrics import Metric, MetricName
-from nc.evaluation.tuning import Tuner, save_results, with_results
-from nc.files import new_folder, refuse_existing
-from nc.manifest import copy_system
-from nc.search.objective import Weights
-from nc.search.options import MODES, Mode, Way
+from nc.storage.files import new_folder, refuse_existing
+from nc.system.config import copy_system
+from nc.system.options import LIST_SIZE, Mode
 
 log = logging.getLogger(__name__)
 
@@ -27,14 +26,14 @@ def tune(
     metric: MetricName = "bleu",
     mode: Mode | None = None,
     exact: bool = False,
-    nbest: ListSize = 50,
-    trials: Trials = 1000,
+    list_size: Annotated[ListSize, Parameter(alias="--nbest")] = LIST_SIZE,
+    trials: Trials = tuning.TRIALS,
     out: Path | None = None,
     encoding: Encoding = "utf-8",
     reading: CandidateFlags = CandidateFlags(),
     models: SystemFlags = SystemFlags(),
 ) -> None:
-    """Find the weights of each mode and configuration, and write them into the system.
+    """Find the weights of each set of models, and write them into the system.
 
     Parameters
     ----------
@@ -47,11 +46,11 @@ def tune(
     metric
         What to maximise.
     mode
-        Tune this mode alone.
+        Decode in this mode alone, and find the weights that suit it best.
     exact
-        Also tune the exact search, whose weights otherwise follow the online ones. This is slow.
-    nbest
-        The size of the lists that reranking is tuned on.
+        Decode with the exact search in place of the default one. This is slow.
+    list_size
+        The size of the lists that are decoded for reranking.
     trials
         Sets of weights to try on the scored lists.
     out
@@ -62,30 +61,27 @@ def tune(
     if out:
         refuse_existing(out)
     system = models.load(needs_direct=offers is None)
-    ways: list[Way] = ["candidates"] if offers else [mode] if mode else [*MODES]
-    ways += ["exact"] if exact and not offers else []
-    measure = Metric(metric, references, system.manifest.target_language)
-    results = list(Tuner(system, sources, measure, trials, offers).tune_all(ways, nbest))
-    print(f"{'mode':<11}{'models':<24}{measure.label:>6}  weights")
-    for tuned in results:
-        heading = f"{tuned.way:<11}{tuned.configuration.name:<24}"
-        print(f"{heading}{tuned.score:6.2f}  {_as_flags(tuned.weights)}")
+    measure = Metric(metric, references, system.config.target_language)
+    if offers:
+        tuned = tuning.tune_candidates(system, sources, offers, measure, trials, reading.log_probs)
+    else:
+        online: Mode = "exact" if exact else "online"
+        modes: list[Mode] = (
+            ["rerank", online] if mode is None else [online if mode == "online" else mode]
+        )
+        tuned = tuning.tune_decoding(system, sources, measure, modes, list_size, trials)
+    print(f"{'models':<28}{measure.label:>6}  weights")
+    for features, (weights, score) in tuned.items():
+        print(f"{features.name:<28}{score:6.2f}  {weights.as_flags()}")
 
     if out:
         with new_folder(out) as draft:
-            copy_system(system.folder, with_results(system.manifest, results), draft)
+            copy_system(system.folder, system.config.with_weights(tuning.weights_of(tuned)), draft)
     elif models.system and not (models.channel or models.lm):
-        save_results(models.system, results)
+        tuning.save(models.system, tuned)
     else:
         log.warning(
             "nothing was saved, since these models are no --system of yours: --out saves one"
         )
         return
     log.info("saved in %s", out or models.system)
-
-
-def _as_flags(weights: Weights) -> str:
-    tuned = weights.model_dump(exclude_unset=True, exclude={"features", "lenpen"})
-    flags = [f"--{name}-weight {weight}" for name, weight in tuned.items()]
-    flags += [f"--feature {name}={weight}" for name, weight in weights.features.items()]
-    return " ".join([*flags, f"--lenpen {weights.lenpen}"])

@@ -3,26 +3,28 @@
 import logging
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache, partial
-from typing import Any
+from typing import TypeVar
 
 import numpy as np
 
-from nc.evaluation.lists import SharedLists
 from nc.evaluation.metrics import Metric
-from nc.evaluation.pool import Pool
-from nc.evaluation.tuning import Tuner, configurations, keywords
-from nc.search.hypothesis import Translation
-from nc.search.options import Configuration, SearchOptions, Way, untuned_weights
-from nc.system import Candidate, System
-from nc.text.lines import clean
+from nc.evaluation.trials import Trials
+from nc.evaluation.tuning import feature_sets
+from nc.selection.choice import Lists, Translation
+from nc.selection.features import FeatureSet
+from nc.selection.weights import Weights
+from nc.system.api import System
+from nc.system.candidates import scored_lists
+from nc.system.inputs import Candidate
+from nc.system.options import Mode, ScoringOptions
 
 log = logging.getLogger(__name__)
 
 _LANDSCAPE_WEIGHTS = np.linspace(0, 2, 21).round(2).tolist()
 
-_Timed = tuple[list[Translation], float]  # and the seconds that they took
+Result = TypeVar("Result")
 
 
 @dataclass
@@ -41,7 +43,7 @@ class Row:
 class Table:
     title: str
     rows: list[Row]
-    nbest: int | None = None
+    nbest: int | None = None  # the size of the lists that were reranked
 
 
 @dataclass
@@ -65,43 +67,57 @@ class Evaluation:
 
 class Evaluator:
     def __init__(
-        self,
-        system: System,
-        sources: Sequence[str],
-        references: Sequence[Sequence[str]],
-        tuner: Tuner | None = None,
+        self, system: System, sources: Sequence[str], references: Sequence[Sequence[str]]
     ) -> None:
-        """With a `tuner`, each row is tuned afresh. Otherwise it takes the system's own weights."""
-        self._system, self._sources, self._tuner = system, list(map(clean, sources)), tuner
-        language = system.manifest.target_language
+        self._system, self._sources = system, sources
+        language, device = system.config.target_language, system.models.backend.device
         self._bleu, self._chrf = (Metric(name, references, language) for name in ("bleu", "chrf"))
         signatures = {metric.label: metric.signature for metric in (self._bleu, self._chrf)}
-        self.evaluation = Evaluation(len(sources), signatures, str(system.workers.device))
+        self.evaluation = Evaluation(len(sources), signatures, str(device))
 
-    def add_online(self, exact: bool) -> None:
-        way: Way = "exact" if exact else "online"
+    def add_online(self, mode: Mode) -> None:
         self._system.translate(self._sources[:200], mode="direct")  # keeps warm-up out of the times
-        decode = partial(_timed, self._system.translate, self._sources)
-        rows = [self._row(one, way, decode) for one in configurations(self._system, way)]
-        self._add(Table("Exact online search" if exact else "Online search", rows))
-
-    def add_reranking(self, nbest: int) -> None:
-        lists = cache(partial(SharedLists, self._system, self._sources, size=nbest))
-
-        def rerank(configuration: Configuration, **options: Any) -> _Timed:
-            objective = self._system.objective(
-                configuration, "rerank", SearchOptions.parse(options)
+        rows = []
+        for features in feature_sets(self._system, mode):
+            decoder = self._system.decoder(mode=mode, models=features.name)
+            rows.append(
+                self._row(features, decoder.weights, *_timed(partial(decoder, self._sources)))
             )
-            return lists(configuration.direct).rerank(objective)
+        self._add(Table("Exact online search" if mode == "exact" else "Online search", rows))
 
-        rows = [
-            self._row(one, "rerank", partial(rerank, one), nbest)
-            for one in configurations(self._system, "rerank")
-        ]
-        self._add(Table(f"Reranking {nbest}-best lists", rows, nbest))
+    def add_reranking(self, size: int) -> None:
+        """Rows share their lists and each model's scores, so a row's seconds are sums."""
+        models, decoder = (
+            self._system.models,
+            partial(self._system.decoder, mode="rerank", list_size=size),
+        )
+
+        @cache
+        def search(direct: FeatureSet) -> tuple[Lists, float]:
+            return _timed(lambda: decoder(models=direct.name).search(self._sources))
+
+        @cache
+        def column(direct: FeatureSet, name: str) -> tuple[np.ndarray, float]:
+            nbest, scorers = search(direct)[0].nbest, {name: models.others[name]}
+            return _timed(lambda: nbest.rescored_in_batches(scorers, models.backend).features[name])
+
+        rows = []
+        for features in feature_sets(self._system, "rerank"):
+            (lists, seconds), chooser = search(features.direct), decoder(models=features.name)
+            columns = {name: column(features.direct, name) for name in features.roles[1:]}
+            scores = lists.nbest.features | {name: values for name, (values, _) in columns.items()}
+            lists = replace(lists, nbest=replace(lists.nbest, features=scores))
+            seconds += sum(taken for _, taken in columns.values())
+            rows.append(self._row(features, chooser.weights, chooser.choose(lists), seconds))
+            if size <= 50:
+                self._map_landscape(features, chooser.weights, lists, f"{size}-best lists")
+        self._add(Table(f"Reranking {size}-best lists", rows, size))
 
     def add_candidates(
-        self, candidates: Sequence[Sequence[Candidate]], files: dict[str, list[str]]
+        self,
+        candidates: Sequence[Sequence[Candidate]],
+        files: dict[str, list[str]],
+        log_probs: Sequence[str] | None = None,
     ) -> None:
         """`files` has each file's first choices. The best file is the one to beat."""
         singles = sorted((self._measured(*one) for one in files.items()), key=lambda row: -row.bleu)
@@ -110,38 +126,30 @@ class Evaluator:
             rows[0].name = f"best file ({rows[0].name})"
             means = np.mean([(row.bleu, row.chrf) for row in singles], 0).tolist()
             rows.append(Row(f"mean of {len(singles)} files", *means))
-        rerank = partial(_timed, self._system.rerank, self._sources, candidates)
-        for configuration in configurations(self._system, "candidates"):
-            rows.append(self._row(configuration, "candidates", rerank))
+        system = self._system
+        for features in feature_sets(system, None):
+            weights = system.reranking_weights(
+                features, candidates, ScoringOptions(), {}, log_probs
+            )
+            scorers = system.models.scorers(features, weights)
+            lists, seconds = _timed(
+                partial(scored_lists, self._sources, candidates, scorers, system.models)
+            )
+            rows.append(self._row(features, weights, lists.translations(weights, None), seconds))
+            rows[-1].tuned |= system.config.is_tuned(features.with_file)
+            self._map_landscape(features, weights, lists, "the candidates")
         texts = [[one.text for one in offered] or [""] for offered in candidates]
         rows.append(self._measured("oracle", self._bleu.oracle(texts)))
         self._add(Table("Choosing among the candidates", rows))
 
     def _row(
-        self,
-        configuration: Configuration,
-        way: Way,
-        run: Callable[..., _Timed],
-        nbest: int | None = None,
+        self, features: FeatureSet, weights: Weights, found: list[Translation], seconds: float
     ) -> Row:
-        tuned = self._system.tuned_weights(configuration, way)
-        if self._tuner:
-            tuned = self._tuner.tune(configuration, way, nbest or 50).weights
-        weights = tuned or untuned_weights(configuration)
-        found, seconds = run(**keywords(configuration, way, weights))
-
-        row = self._measured(configuration.name, [best.text for best in found])
-        row.seconds, row.tuned = seconds, tuned is not None
-        row.weights = {name: getattr(weights, name) for name in (*configuration.roles, "lenpen")}
-        row.weights |= weights.features
-        log.info(
-            "%s, %s: %.2f BLEU on the test set",
-            row.name,
-            f"rerank {nbest}" if nbest else way,
-            row.bleu,
-        )
-        if row.name in ("CH+DIR+LM", "CH+LM") and (way == "candidates" or (nbest and nbest <= 50)):
-            self._map_landscape(row, found, f"{nbest}-best lists" if nbest else "the candidates")
+        row = self._measured(features.name or "features", [best.text for best in found])
+        row.seconds, row.tuned = seconds, self._system.config.is_tuned(features)
+        row.weights = dict.fromkeys(features.roles, 0.0) | weights.features
+        row.weights["lenpen"] = weights.lenpen
+        log.info("%s: %.2f BLEU on the test set", row.name, row.bleu)
         return row
 
     def _measured(self, name: str, texts: list[str]) -> Row:
@@ -154,22 +162,16 @@ class Evaluator:
                 row.p_value = self._bleu.p_value(baseline.translations, row.translations)
         self.evaluation.tables.append(table)
 
-    def _map_landscape(self, row: Row, found: Sequence[Translation], lists: str) -> None:
-        pool = Pool([best.nbest for best in found], self._bleu)
-        if {"channel", "lm"} <= pool.log_probs.keys():
-            grid = [
-                [
-                    pool.score(row.weights | {"channel": channel, "lm": lm})
-                    for channel in _LANDSCAPE_WEIGHTS
-                ]
-                for lm in _LANDSCAPE_WEIGHTS
-            ]
-            chosen = row.weights["channel"], row.weights["lm"]
-            self.evaluation.landscape = Landscape(
-                f"{row.name} on {lists}", _LANDSCAPE_WEIGHTS, grid, chosen
-            )
+    def _map_landscape(self, features: FeatureSet, weights: Weights, lists: Lists, of: str) -> None:
+        if features.name in ("CH+DIR+LM", "CH+LM") and {"channel", "lm"} <= weights.features.keys():
+            channel, lm = np.meshgrid(_LANDSCAPE_WEIGHTS, _LANDSCAPE_WEIGHTS)
+            changes = {"channel": channel.flatten(), "lm": lm.flatten()}
+            grid = Trials(lists, self._bleu).run(weights, changes).reshape(lm.shape).tolist()
+            chosen = weights.features["channel"], weights.features["lm"]
+            title = f"{features.name} on {of}"
+            self.evaluation.landscape = Landscape(title, _LANDSCAPE_WEIGHTS, grid, chosen)
 
 
-def _timed(run: Callable[..., list[Translation]], *inputs: Any, **options: Any) -> _Timed:
+def _timed(run: Callable[[], Result]) -> tuple[Result, float]:
     started = time.perf_counter()
-    return run(*inputs, **options), time.perf_counter() - started
+    return run(), time.perf_counter() - started

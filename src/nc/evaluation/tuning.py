@@ -1,232 +1,165 @@
-"""Finding the weights of each configuration and each way of searching, on a validation set."""
+"""Finding the weights of each feature set, on lists that are decoded once for all of them."""
 
 import logging
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+import numpy as np
+
+from nc.errors import Error
 from nc.evaluation.metrics import Metric
-from nc.evaluation.pool import Point, Pool
-from nc.manifest import Manifest, locked
-from nc.models.config import ROLES
-from nc.search.hypothesis import Translation
-from nc.search.objective import Weights, tempered
-from nc.search.options import Configuration, SearchOptions, Way, untuned_weights
-from nc.system import Candidate, System
+from nc.evaluation.trials import Trials, best_region
+from nc.selection.features import FeatureSet, Normalisation
+from nc.selection.weights import Weights
+from nc.system.api import System
+from nc.system.candidates import file_features, scored_lists
+from nc.system.config import SystemConfig, locked
+from nc.system.inputs import Candidate
+from nc.system.options import LIST_SIZE, DecodingOptions, Mode
 
 log = logging.getLogger(__name__)
 
-PAPER = [
-    Configuration.parse(name)
-    for name in ("DIR", "DIR ENS", "DIR+LM", "DIR+RL", "DIR+RL+LM", "CH+DIR", "CH+DIR+LM")
-]
-ABLATION = Configuration.parse("CH+DIR+LM", per_word=False)
-
+_PAPER = ("DIR", "DIR ENS", "DIR+LM", "DIR+RL", "DIR+RL+LM", "CH+DIR", "CH+DIR+LM")
+_ABLATION = "CH+DIR+LM unnormalised"
 _RANGES = {"channel": (0.0, 2.0), "lm": (0.0, 2.0), "r2l": (0.0, 2.0), "lenpen": (-1.0, 1.5)}
-_ONLINE_ROUNDS = 2
 _ENGINE_SCORES = ("F0", "log_prob", "score")  # the features of which higher is surely better
+TRIALS = 1000
 
 
 class Tuned(NamedTuple):
-    configuration: Configuration
-    way: Way
     weights: Weights
-    score: float  # on the validation set
+    score: float  # on the validation set: the mean over the lists that it was tuned on
 
 
-def configurations(system: System, way: Way) -> list[Configuration]:
-    """Those of the paper that the system can run this way, then the default if it is another."""
-    default = system.lineup.configuration(None, way)
-    usable = default.parts | (system.lineup.parts & {"DIR"})
-    paper = [one for one in PAPER if one.parts <= usable]
-    if way == "candidates":
-        paper += [Configuration(frozenset([part])) for part in ("CH", "LM") if part in usable]
-    ablation = [ABLATION] if ABLATION.parts <= usable and way in ("online", "exact") else []
-    return list(dict.fromkeys([*paper, *ablation, default]))
+def feature_sets(system: System, mode: Mode | None) -> list[FeatureSet]:
+    """Those of the paper that the mode can run, then its default. No mode is for candidates."""
+    default = system.models.feature_set(None, mode)
+    usable = default.parts | (system.models.parts & {"DIR"})
+    more = {None: ["CH", "LM"], "online": [_ABLATION], "exact": [_ABLATION]}.get(mode, [])
+    named = map(FeatureSet.parse, [*_PAPER, *more])
+    return list(dict.fromkeys([*(one for one in named if one.parts <= usable), default]))
 
 
-def keywords(configuration: Configuration, way: Way, weights: Weights) -> dict[str, Any]:
-    """What to pass to `System.translate`, or for candidates to `System.rerank`."""
-    chosen = {f"{role}_weight": getattr(weights, role) for role in configuration.roles}
-    if way == "candidates":
-        searching: dict[str, Any] = {"feature_weights": weights.features}
-    else:
-        searching = {"mode": "online", "exact": True} if way == "exact" else {"mode": way}
-    return configuration.options | chosen | searching | {"lenpen": weights.lenpen}
+def tune_decoding(
+    system: System,
+    sources: Sequence[str],
+    metric: Metric,
+    modes: Sequence[Mode] = ("rerank", "online"),
+    list_size: int = LIST_SIZE,
+    trials: int = TRIALS,
+) -> dict[FeatureSet, Tuned]:
+    """Weights that suit all of `modes` at once. Each mode is decoded once, with all its models."""
+    models = system.models
+    defaults = {mode: models.feature_set(None, mode) for mode in modes}
+    # Stored weights may leave a model out, and would make each tuning depend on the last.
+    untuned = system.with_weights({one: Weights.untuned(one) for one in defaults.values()})
+    found = {}
+    for mode, default in defaults.items():
+        log.info("decoding %d lines with %s, mode %s", len(sources), default.name, mode)
+        size = list_size if mode == "rerank" else None
+        found[mode] = untuned.decoder(mode=mode, list_size=size).search(sources)
+
+    @cache
+    def trials_on(mode: Mode, direct: FeatureSet) -> Trials:
+        nbest = found[mode].nbest
+        if direct != defaults[mode].direct:  # one model of the ensemble
+            nbest = nbest.rescored_in_batches(models.scorers(direct), models.backend)
+        return Trials(replace(found[mode], nbest=nbest), metric)
+
+    @cache
+    def trials_on_beam(direct: FeatureSet) -> Trials:
+        lists = trials_on("rerank", direct).lists
+        rows = np.flatnonzero(lists.nbest.indices < DecodingOptions().beam)
+        return Trials(replace(lists, nbest=lists.nbest.take(rows)), metric)
+
+    def trials_for(features: FeatureSet) -> list[Trials]:
+        """A search's lists suit its own models. For others, the top of the long list stands in."""
+        return [
+            trials_on_beam(features.direct)
+            if mode != "rerank" and "rerank" in modes and features.roles != default.roles
+            else trials_on(mode, features.direct)
+            for mode, default in defaults.items()
+        ]
+
+    wanted = dict.fromkeys(one for mode in modes for one in feature_sets(system, mode))
+    return _tune(list(wanted), trials_for, {}, trials, metric)
 
 
-def with_results(manifest: Manifest, results: Iterable[Tuned]) -> Manifest:
-    for configuration, way, weights, _ in results:
-        manifest = manifest.with_weights(configuration, way, weights)
-        if way == "online" and (exact := _for_exact_search(configuration, weights)) != weights:
-            manifest = manifest.with_weights(configuration, "exact", exact)
-    return manifest
+def tune_candidates(
+    system: System,
+    sources: Sequence[str],
+    offers: Sequence[Sequence[Candidate]],
+    metric: Metric,
+    trials: int = TRIALS,
+    log_probs: Sequence[str] | None = None,
+) -> dict[FeatureSet, Tuned]:
+    """Weights for the models and the file's features together."""
+    models, in_file = system.models, file_features(offers, log_probs)
+    everything = models.feature_set(None)
+    if not (everything.parts or in_file):
+        raise Error("there is nothing to tune: give a model, or candidates that have scores")
+    log.info("scoring %d candidates", sum(map(len, offers)))
+    lists = scored_lists(sources, offers, models.scorers(everything), models)
+
+    @cache
+    def trials_on(direct: FeatureSet) -> Trials:
+        scorers = models.scorers(direct) if direct != everything.direct else {}
+        nbest = lists.nbest.rescored_in_batches(scorers, models.backend)
+        return Trials(replace(lists, nbest=nbest), metric)
+
+    wanted = [one.with_file for one in feature_sets(system, None)]
+    return _tune(wanted, lambda features: [trials_on(features.direct)], in_file, trials, metric)
 
 
-def _for_exact_search(configuration: Configuration, online: Weights) -> Weights:
-    """Until it is tuned itself, it takes the weights that the default search steers with."""
-    if "channel" not in configuration.roles or not online.channel:
-        return online
-    steering = tempered({role: getattr(online, role) for role in configuration.roles})
-    del steering["direct"]
-    return online.model_copy(update={role: round(w, 3) for role, w in steering.items()})
+def weights_of(tuned: Mapping[FeatureSet, Tuned]) -> dict[FeatureSet, Weights]:
+    return {features: one.weights for features, one in tuned.items()}
 
 
-def save_results(folder: Path, results: Iterable[Tuned]) -> None:
+def save(folder: Path, tuned: Mapping[FeatureSet, Tuned]) -> None:
     with locked(folder):
-        with_results(Manifest.read(folder), results).write(folder)
+        SystemConfig.read(folder).with_weights(weights_of(tuned)).write(folder)
 
 
-class Tuner:
-    def __init__(
-        self,
-        system: System,
-        sources: Sequence[str],
-        metric: Metric,
-        trials: int = 1000,
-        candidates: Sequence[Sequence[Candidate]] | None = None,
-    ) -> None:
-        self._system, self._sources, self._metric = system, sources, metric
-        self._trials, self._candidates = trials, candidates
-        self._pools: dict[tuple[bool, Way, int], Pool] = {}
-        self._tuned: dict[tuple[Configuration, Way, int], Tuned] = {}
-
-    def tune_all(self, ways: Sequence[Way], nbest: int = 50) -> Iterator[Tuned]:
-        for way in ways:
-            for configuration in configurations(self._system, way):
-                if configuration.effective(way) == way:
-                    yield self.tune(configuration, way, nbest)
-
-    def tune(self, configuration: Configuration, way: Way, nbest: int = 50) -> Tuned:
-        way = configuration.effective(way)
-        key = configuration, way, nbest if way == "rerank" else 0
-        if key not in self._tuned:
-            if way in ("online", "exact"):
-                point, score = self._tune_online(configuration, way, nbest)
-            else:
-                point, score = self._tune_on_lists(configuration, way, nbest)
-            rivals = [(point, score), *self._with_fewer_models(*key)]
-            point, score = max(rivals, key=lambda one: one[1])
-            self._tuned[key] = Tuned(configuration, way, _as_weights(point, way), score)
-            label = f"rerank {nbest}" if way == "rerank" else way
-            log.info(
-                "tuned %s, %s: %.2f %s on the validation set",
-                configuration.name,
-                label,
-                score,
-                self._metric.label,
-            )
-        return self._tuned[key]
-
-    def _with_fewer_models(
-        self, configuration: Configuration, way: Way, size: int
-    ) -> Iterator[tuple[Point, float]]:
-        """What was found for its subsets, which it can match by giving a model no weight."""
-        setting = configuration.direct, configuration.per_word, way, size
-        for (other, *search), tuned in self._tuned.items():
-            if (
-                other.parts < configuration.parts
-                and (other.direct, other.per_word, *search) == setting
-            ):
-                point = _as_point(tuned.weights, other.roles) | tuned.weights.features
-                yield dict.fromkeys(configuration.roles, 0.0) | point, tuned.score
-
-    def _tune_on_lists(
-        self, configuration: Configuration, way: Way, nbest: int
-    ) -> tuple[Point, float]:
-        """Where weights don't change the candidates, one decoding serves every trial."""
-        pool = self._pool("ENS" in configuration.parts, way, nbest)
-        features = [name for name in pool.log_probs if name not in ROLES and pool.spread(name)]
+def _tune(
+    wanted: Sequence[FeatureSet],
+    trials_for: Callable[[FeatureSet], list[Trials]],
+    in_file: Mapping[str, Normalisation],
+    trials: int,
+    metric: Metric,
+) -> dict[FeatureSet, Tuned]:
+    tuned: dict[FeatureSet, Tuned] = {}
+    for features in sorted(wanted, key=lambda one: len(one.parts)):
+        sets = trials_for(features)
+        base = SystemConfig().weights_of(features, in_file)
+        varying = [name for name in in_file if sets[0].spread(name, base)]
         # Scaling all weights changes nothing, so the first stays at 1.
-        anchor, *free = [*configuration.roles, *features] or ["score"]
+        engine = [name for name in _ENGINE_SCORES if name in varying]
+        anchor, *free = dict.fromkeys([*features.roles, *engine, *varying] or in_file)
+        zeros = base.updated(dict.fromkeys([anchor, *free, "lenpen"], 0.0))
         ranges = {name: _RANGES[name] for name in (*free, "lenpen") if name in _RANGES}
-        ranges |= {name: _feature_range(pool, name, anchor) for name in features}
-        points = [pool.search({anchor: 1.0}, ranges, self._trials, configuration.per_word)]
-        # Never worse than the anchor alone, or than the order that an engine's list came in.
-        nothing = dict.fromkeys([anchor, *free, "lenpen"], 0.0)
-        points += [nothing | {name: 1.0} for name in (anchor, *_ENGINE_SCORES) if name in nothing]
-        if free and anchor == "direct":
-            lenpen = self.tune(configuration.direct, way, nbest).weights.lenpen
-            points.append(nothing | {"direct": 1.0, "lenpen": lenpen})
-        scores = [pool.score(point, configuration.per_word) for point in points]
-        return points[scores.index(max(scores))], max(scores)
+        for name in varying:
+            # Not knowing a feature's sign or scale, let it outweigh the anchor either way.
+            scale = 2 * (sets[0].spread(anchor, base) or 1) / sets[0].spread(name, base)
+            ranges[name] = 0 if name in engine else -scale, scale
+        rivals = [best_region(sets, zeros.updated({anchor: 1.0}), ranges, trials)]
 
-    def _tune_online(
-        self, configuration: Configuration, way: Way, nbest: int
-    ) -> tuple[Point, float]:
-        """Weights steer an online search, so each guess is checked by running it."""
-        roles, per_word = configuration.roles, configuration.per_word
-        lists: list[dict[str, Translation]] = [{} for _ in self._sources]
-        tried: list[tuple[Point, float]] = []
-
-        def run(point: Point) -> None:
-            # A weight of 0 would leave the model's scores out of the lists.
-            point = point | {role: max(point[role], 0.01) for role in roles}
-            options = keywords(configuration, way, _as_weights(point, way))
-            found = self._system.translate(self._sources, **options, nbest=SearchOptions().beam)
-            for known, best in zip(lists, found, strict=True):
-                known.update({one.text: one for one in best.nbest})
-            tried.append((point, self._metric.of_texts([best.text for best in found])))
-
-        if way == "exact":
-            online = self.tune(configuration, "online", nbest).weights
-            run(_as_point(_for_exact_search(configuration, online), roles))
-        else:
-            untuned = _as_point(untuned_weights(configuration), roles)
-            reranking, _ = self._tune_on_lists(configuration, "rerank", nbest)
-            run(untuned)
-            run(reranking)
-        ranges = {name: _RANGES[name] for name in (*roles[1:], "lenpen")}
-        for _ in range(_ONLINE_ROUNDS if way == "online" else 1):
-            best, _ = max(tried, key=lambda one: one[1])
-            pool = Pool([list(known.values()) for known in lists], self._metric)
-            aim = pool.search({"direct": 1.0}, ranges, self._trials, per_word)
-            # The lists show how weights rank, and not how they steer: go only halfway.
-            halfway = {name: round((best[name] + aim[name]) / 2, 3) for name in roles}
-            run(pool.search(halfway, {"lenpen": ranges["lenpen"]}, self._trials // 5, per_word))
-        direct = self.tune(configuration.direct, "direct", nbest)
-        lenpen = direct.weights.lenpen + (0 if per_word else 1)
-        alone = dict.fromkeys(roles, 0.0) | {"direct": 1.0, "lenpen": lenpen}
-        return max([*tried, (alone, direct.score)], key=lambda one: one[1])
-
-    def _pool(self, is_ensemble: bool, way: Way, nbest: int) -> Pool:
-        """Lists that every model has scored."""
-        size = {"direct": SearchOptions().beam, "rerank": nbest}.get(way, 0)
-        if (key := (is_ensemble, way, size)) not in self._pools:
-            parts = self._system.lineup.configuration(None, way).parts
-            everything = Configuration(
-                parts if is_ensemble or "ENS" not in parts else parts - {"ENS"} | {"DIR"}
-            )
-            options = keywords(everything, way, Weights())
-            if self._candidates is None:
-                found = self._system.translate(self._sources, **options, nbest=size)
-            else:
-                found = self._system.rerank(
-                    self._sources, self._candidates, **options | _any_feature(self._candidates)
-                )
-            self._pools[key] = Pool([best.nbest for best in found], self._metric)
-        return self._pools[key]
-
-
-def _feature_range(pool: Pool, name: str, anchor: str) -> tuple[float, float]:
-    """Not knowing a feature's sign or scale, let it outweigh the anchor either way."""
-    scale = 2 * (pool.spread(anchor) or 1) / pool.spread(name)
-    return 0 if name in _ENGINE_SCORES else -scale, scale
-
-
-def _any_feature(candidates: Sequence[Sequence[Candidate]]) -> dict[str, Any]:
-    """Something to rank by, even with no model at all."""
-    first = next((one for offered in candidates for one in offered), Candidate(""))
-    return {"feature_weights": dict.fromkeys(first.features, 1.0)}
-
-
-def _as_weights(point: Point, way: Way) -> Weights:
-    known = {name: point[name] for name in (*ROLES, "lenpen") if name in point}
-    features = {name: weight for name, weight in point.items() if name not in known}
-    if way != "candidates":
-        del known["direct"]  # always 1
-    return Weights.parse(known | ({"features": features} if features else {}))
-
-
-def _as_point(weights: Weights, roles: Sequence[str]) -> Point:
-    return {name: getattr(weights, name) for name in (*roles, "lenpen")}
+        # Never worse than fewer models, or than the order that an engine's list came in.
+        rivals += [
+            zeros.updated(one.weights.features | {"lenpen": one.weights.lenpen})
+            for other, one in tuned.items()
+            if other.parts < features.parts and other.direct == features.direct
+        ]
+        rivals += [
+            zeros.updated({name: 1.0, "lenpen": lenpen})
+            for name in (anchor, *engine)
+            for lenpen in (0.0, -1.0, 1.0)  # -1 undoes a division by length, and 1 makes one
+        ]
+        scores = [float(np.mean([one.score(weights) for one in sets])) for weights in rivals]
+        tuned[features] = Tuned(rivals[scores.index(max(scores))], max(scores))
+        log.info(
+            "tuned %s: %.2f %s on the validation set", features.name, max(scores), metric.label
+        )
+    return {features: tuned[features] for features in wanted}

@@ -1,25 +1,25 @@
-"""Making a system of converted models, with the lexicon that the default search steers by."""
+"""Making a system of converted models, with the lexicon that the default search needs."""
 
 import logging
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
-import torch
 
-from nc.files import new_folder
-from nc.lineup import check_role
-from nc.manifest import Manifest, Pretrained, copy_model
+from nc.backends import Backend
 from nc.models.config import Role
 from nc.models.lexicon import Lexicon
 from nc.models.model import Model
-from nc.search.hypothesis import segments
-from nc.search.objective import DIRECT_ALONE
-from nc.search.options import SearchOptions
-from nc.search.searcher import Searcher
-from nc.search.workers import Workers
+from nc.scoring.own import ModelScorer
+from nc.storage.files import new_folder
+from nc.system.config import Pretrained, SystemConfig, copy_model
+from nc.system.decoder import PLAIN
+from nc.system.models import check_role
+from nc.system.options import DecodingOptions
+from nc.system.searcher import Searcher
 from nc.text.batches import pad
 from nc.text.lines import chunks
+from nc.text.sentences import Sentences
 
 log = logging.getLogger(__name__)
 
@@ -32,11 +32,11 @@ def write_system(
     direct: Sequence[Model],
     channel: Model | None,
     lm: Model | str | Pretrained | None,
-    workers: Workers,
+    backend: Backend,
     lexicon_sentences: int,
 ) -> None:
     """`lm` may also be one of our model files, or a Hugging Face model."""
-    manifest = Manifest(source_language=languages[0], target_language=languages[1])
+    config = SystemConfig(source_language=languages[0], target_language=languages[1])
     members: list[tuple[Role, str, Model | str | Pretrained | None]] = [
         ("direct", f"direct-{number}" if number > 1 else "direct", model)
         for number, model in enumerate(direct, 1)
@@ -44,10 +44,10 @@ def write_system(
     members += [("channel", "channel", channel), ("lm", "lm", lm)]
     for role, name, model in members:
         if isinstance(model, Model):
-            check_role(model, role, manifest, f"--{name}")
+            check_role(model, role, config, f"--{name}")
     with new_folder(out) as folder:
         if direct and channel and lexicon_sentences:
-            direct[0].lexicon = lexicon_from_models(direct[0], channel, workers, lexicon_sentences)
+            direct[0].lexicon = lexicon_from_models(direct[0], channel, backend, lexicon_sentences)
         for role, name, model in members:
             file = f"{name}.safetensors"
             if isinstance(model, Model):
@@ -55,13 +55,11 @@ def write_system(
             elif isinstance(model, str):
                 copy_model(Path(model), folder / file)
             if model:
-                manifest = manifest.with_model(
-                    role, model if isinstance(model, Pretrained) else file
-                )
-        manifest.write(folder)
+                config = config.with_model(role, model if isinstance(model, Pretrained) else file)
+        config.write(folder)
 
 
-def lexicon_from_models(direct: Model, channel: Model, workers: Workers, sentences: int) -> Lexicon:
+def lexicon_from_models(direct: Model, channel: Model, backend: Backend, sentences: int) -> Lexicon:
     """A converted system has no corpus, so its models write one.
 
     The direct model turns a few random tokens into a target sentence. What the channel model makes
@@ -75,9 +73,9 @@ def lexicon_from_models(direct: Model, channel: Model, workers: Workers, sentenc
     seeds = np.random.default_rng(0).choice(
         usable, (sentences, _SEED_TOKENS), p=likelihood / likelihood.sum()
     )
-    targets = _greedy(direct, [direct.source.decode(ids) for ids in seeds.tolist()], workers)
+    targets = _greedy(direct, [direct.source.decode(ids) for ids in seeds.tolist()], backend)
     targets = sorted(set(targets), key=lambda text: (len(text), text))
-    sources = _greedy(channel, targets, workers)
+    sources = _greedy(channel, targets, backend)
     batches = [
         (pad(direct.source.encode(source)), pad(direct.target.encode(target)))
         for source, target in zip(chunks(sources, 500), chunks(targets, 500), strict=True)
@@ -85,8 +83,8 @@ def lexicon_from_models(direct: Model, channel: Model, workers: Workers, sentenc
     return Lexicon.fit(batches, len(direct.target))
 
 
-def _greedy(model: Model, texts: list[str], workers: Workers) -> list[str]:
-    model.to(workers.device, torch.float32)
-    searcher = Searcher([model], {}, DIRECT_ALONE, SearchOptions(mode="direct", beam=1))
-    sources = segments(texts, model.source)
-    return [best.pair.target.text for best, *_ in searcher.search(sources, workers)]
+def _greedy(model: Model, texts: list[str], backend: Backend) -> list[str]:
+    scorers = {"direct": ModelScorer("direct", [backend.adopt(model, frozen=False)], backend)}
+    searcher = Searcher(scorers, PLAIN, DecodingOptions(mode="direct", beam=1), backend)
+    found = searcher.search(Sentences(texts))
+    return found.take(found.rank(PLAIN, only_best=True)[:, 0]).pairs.targets.texts()

@@ -6,15 +6,16 @@ import logging
 import math
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
 from nc import limits
 from nc.errors import Error, import_extra
 from nc.models.config import ROLES
-from nc.system import Candidate, Translation
-from nc.text.lines import clean, name_of, read_lines
+from nc.selection.choice import Translation
+from nc.system.inputs import Candidate
+from nc.text.lines import clean, name_of, on_one_line, read_lines
 from nc.text.segmenters import remove_bpe_marks
 
 log = logging.getLogger(__name__)
@@ -37,6 +38,7 @@ class _Entry:
     sentence: int
     text: str
     features: dict[str, float]
+    is_summed: bool = False
 
 
 def read_candidates(
@@ -54,14 +56,15 @@ def read_candidates(
     files = [_read_file(path, sources, counts, encoding, format) for path in paths]
     entries = list(itertools.chain.from_iterable(files))
     shared = set.intersection(*(set(entry.features) for entry in entries)) if entries else set()
+    if len({entry.is_summed for entry in entries}) > 1:  # such totals can't be compared
+        shared.discard("score")
     moses = import_extra("sacremoses", "moses").MosesDetokenizer(detokenise) if detokenise else None
     lists: list[list[Candidate]] = [[] for _ in sources]
     for entry in entries:
         text = without_marks(entry.text)
         features = {name: value for name, value in entry.features.items() if name in shared}
-        lists[entry.sentence].append(
-            Candidate(moses.detokenize(text.split()) if moses else text, features)
-        )
+        text = moses.detokenize(text.split()) if moses else text
+        lists[entry.sentence].append(Candidate(text, features, entry.is_summed))
     return lists
 
 
@@ -75,6 +78,8 @@ def _read_file(
     if kind in ("plain", "jsonl") and len(lines) != len(sources):
         raise Error(f"{name} has {len(lines)} lines, and the source has {len(sources)}")
     entries = _parse(kind, lines, counts, path)
+    if kind == "moses" and all(map(_has_summed_total, entries)):
+        entries = [replace(entry, is_summed=True) for entry in entries]
     covered = {entry.sentence for entry in entries}
     missing = [i + 1 for i, source in enumerate(sources) if i not in covered and clean(source)]
     if missing and (kind != "fairseq" or not entries):
@@ -87,6 +92,15 @@ def _read_file(
             missing[0],
         )
     return entries
+
+
+def _has_summed_total(entry: _Entry) -> bool:
+    """Moses never divides its total by length, Marian only with `--normalize`, and we always."""
+    marian = [value for name, value in entry.features.items() if re.fullmatch(r"F\d+", name)]
+    total = entry.features.get("score")
+    if total is None or not marian:
+        return total is not None and "log_prob" not in entry.features
+    return any(math.isclose(total, sum(marian) / n, rel_tol=1e-3) for n in (1, len(marian)))
 
 
 def _detect_format(lines: Sequence[str]) -> Format:
@@ -138,8 +152,8 @@ def _count(sentence: int, counts: list[int]) -> None:
 
 def without_marks(text: str) -> str:
     if text.lstrip().startswith("▁"):
-        text = text.replace(" ", "").replace("▁", " ")
-    return clean(remove_bpe_marks(text))
+        text = text.replace(" ", "").replace("▁", " ").strip(" ")
+    return on_one_line(remove_bpe_marks(text))
 
 
 def _number(text: object) -> float:
@@ -153,7 +167,9 @@ def _number(text: object) -> float:
 
 def _feature_name(name: str) -> str:
     """A file's `lm` is not our model's, and its `direct` is the engine's own log-probability."""
-    return "log_prob" if name == "direct" else f"file_{name}" if name in ROLES else name
+    return (
+        "log_prob" if name == "direct" else f"file_{name}" if name in (*ROLES, "lenpen") else name
+    )
 
 
 def _moses(line: str) -> _Entry:
@@ -169,7 +185,7 @@ def _moses(line: str) -> _Entry:
         features = _moses_features(fields.pop()) | features
     while len(fields) > 1 and (_ALIGNMENT.fullmatch(fields[-1]) or "WordScores=" in fields[-1]):
         fields.pop()  # Marian puts them after the text
-    text = _SEPARATOR.join(fields).replace(_ESCAPED, _SEPARATOR)
+    text = _SEPARATOR.join(fields).replace(_ESCAPED, _SEPARATOR).strip(" ")
     return _Entry(int(match[1]), text, features)
 
 
@@ -217,7 +233,7 @@ def _jsonl(index: int, line: str) -> list[_Entry]:
                 for name, value in one.get("log_probs", {}).items()
             }
             features |= {"score": _number(one["score"])} if "score" in one else {}
-            found.append(_Entry(index, clean(one["text"]), features))
+            found.append(_Entry(index, on_one_line(one["text"]), features))
     except (ValueError, TypeError, KeyError, AttributeError, RecursionError):
         raise _Malformed(
             "expected a JSON object with a text, or with an nbest list of them"

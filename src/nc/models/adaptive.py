@@ -12,13 +12,13 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from nc.models.config import Architecture
-from nc.models.ops import Linear, linear, log_softmax, packed
+from nc.models.ops import Linear, Module, Ops, log_softmax
 from nc.models.softmax import embedding_table
 
 _FEW_ROWS = 16  # for so few, computing every band is quicker than choosing
 
 
-class Band(nn.Module):
+class Band(Module):
     def __init__(self, shape: Architecture, number: int, start: int, end: int) -> None:
         super().__init__()
         self.start, self.size = start, end - start
@@ -44,11 +44,11 @@ class _Tail(NamedTuple):
     narrow: Tensor
     table: Tensor
 
-    def log_probs(self, hidden: Tensor) -> Tensor:
-        return log_softmax(linear(linear(hidden, self.narrow), self.table))
+    def log_probs(self, hidden: Tensor, ops: Ops) -> Tensor:
+        return log_softmax(ops.linear(ops.linear(hidden, self.narrow), self.table))
 
 
-class AdaptiveSoftmax(nn.Module):
+class AdaptiveSoftmax(Module):
     def __init__(self, shape: Architecture, vocabulary_size: int) -> None:
         super().__init__()
         edges = itertools.pairwise([0, *shape.bands, vocabulary_size])
@@ -59,8 +59,8 @@ class AdaptiveSoftmax(nn.Module):
         self._frozen_output: tuple[Tensor, list[_Tail]] | None = None
 
     def freeze(self) -> None:
-        head, tails = self._output()
-        self._frozen_output = packed(head), [_Tail(*map(packed, tail)) for tail in tails]
+        (head, tails), pack = self._output(), self.ops.pack
+        self._frozen_output = pack(head), [_Tail(*map(pack, tail)) for tail in tails]
         self._frozen_input = torch.cat([band.widen(band.table) for band in self._bands])
 
     def embed(self, tokens: Tensor) -> Tensor:
@@ -72,14 +72,14 @@ class AdaptiveSoftmax(nn.Module):
             place, inside = band.locate(tokens)
             narrow.append(F.embedding(place, band.table) * inside[..., None])
         widen = torch.cat([band.widen.weight for band in self._bands], dim=1)
-        return linear(torch.cat(narrow, dim=-1), widen)
+        return self.ops.linear(torch.cat(narrow, dim=-1), widen)
 
     def log_probs(self, hidden: Tensor) -> Tensor:
         """[..., D] to [..., V], in float32."""
         (head, tails), common = self._output(), self._bands[0].size
-        in_head = log_softmax(linear(hidden, head))
+        in_head = log_softmax(self.ops.linear(hidden, head))
         in_tails = [
-            tail.log_probs(hidden) + in_head[..., name, None]
+            tail.log_probs(hidden, self.ops) + in_head[..., name, None]
             for name, tail in enumerate(tails, common)
         ]
         return torch.cat([in_head[..., :common], *in_tails], dim=-1)
@@ -93,13 +93,13 @@ class AdaptiveSoftmax(nn.Module):
         for name, (band, tail) in enumerate(zip(later, tails, strict=True), first.size):
             place, inside = band.locate(tokens)
             in_head = in_head.masked_fill(inside, name)
-            if hidden.is_cpu or self.training:  # finding the rows would stall a search on CUDA
+            if self.ops.reads_values or self.training:
                 rows = inside.any(1).nonzero()[:, 0]
-                picked = tail.log_probs(hidden[rows]).gather(1, place[rows])
+                picked = tail.log_probs(hidden[rows], self.ops).gather(1, place[rows])
                 in_tail = in_tail.index_add(0, rows, picked * inside[rows])
             else:
-                in_tail = in_tail + tail.log_probs(hidden).gather(1, place) * inside
-        return log_softmax(linear(hidden, head)).gather(1, in_head) + in_tail
+                in_tail = in_tail + tail.log_probs(hidden, self.ops).gather(1, place) * inside
+        return log_softmax(self.ops.linear(hidden, head)).gather(1, in_head) + in_tail
 
     def loss(self, hidden: Tensor, tokens: Tensor, smoothing: float) -> Tensor:
         """The summed cross-entropy. Smoothing would need every band for every token."""

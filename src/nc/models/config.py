@@ -4,7 +4,7 @@ from typing import Any, Literal, Self, get_args
 
 from pydantic import Field, PositiveInt, model_validator
 
-from nc.schema import Schema
+from nc.storage.schema import Schema
 from nc.text.vocabulary import EOS
 
 Role = Literal["direct", "channel", "lm", "r2l"]

@@ -45,7 +45,7 @@ class Lexicon(NamedTuple):
         rank = torch.arange(len(pairs)) - torch.searchsorted(pair_target, pair_target)
         kept, place = order[rank < _ENTRIES], rank[rank < _ENTRIES]
         lexicon = cls(
-            torch.zeros(target_size, _ENTRIES, dtype=torch.long), torch.zeros(target_size, _ENTRIES)
+            *(torch.zeros(target_size, _ENTRIES, dtype=one) for one in (torch.long, torch.float32))
         )
         lexicon.ids[pair_target[kept], place] = pairs[kept] & 0xFFFFFFFF
         lexicon.probs[pair_target[kept], place] = probs[kept].float()

@@ -7,12 +7,12 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from nc import tensor_file
 from nc.errors import Error, first_line
 from nc.models.config import Architecture
 from nc.models.lexicon import Lexicon
 from nc.models.network import Transformer
-from nc.schema import Schema
+from nc.storage import tensor_file
+from nc.storage.schema import Schema
 from nc.text.vocabulary import Vocabulary, pack_vocabularies, unpack_vocabularies
 
 
@@ -34,16 +34,6 @@ class Model:
     target_language: str | None = None
     right_to_left: bool = False
     lexicon: Lexicon | None = None
-
-    def to(self, device: torch.device, dtype: torch.dtype) -> "Model":
-        self.network.to(device, dtype).eval().requires_grad_(False)
-        if self.lexicon:
-            self.lexicon = Lexicon(*(table.to(device) for table in self.lexicon))
-        return self
-
-    def frozen(self) -> "Model":
-        self.network.freeze()
-        return self
 
     def save(self, path: Path, dtype: torch.dtype = torch.float32) -> None:
         weights = {name: weight.to(dtype) for name, weight in self.network.state_dict().items()}

@@ -4,19 +4,18 @@ from collections.abc import Iterator
 
 import torch
 import torch.nn.functional as F
-from torch import Tensor, nn
+from torch import Tensor
 
 from nc.models.adaptive import AdaptiveSoftmax
-from nc.models.attention import Memory
-from nc.models.cache import TreeCache
+from nc.models.attention import Cache, Memory
 from nc.models.config import Architecture
-from nc.models.ops import Linear
+from nc.models.ops import Linear, Module, Ops
 from nc.models.softmax import FullSoftmax, embedding_table
 from nc.models.stack import Stack
-from nc.text.batches import Padded
+from nc.text.batches import Forest, Padded
 
 
-class Transformer(nn.Module):
+class Transformer(Module):
     def __init__(self, shape: Architecture, source_size: int, target_size: int) -> None:
         super().__init__()
         self.shape, self.target_size = shape, target_size
@@ -33,6 +32,11 @@ class Transformer(nn.Module):
     def set_dropout(self, rate: float) -> None:
         for stack in self._stacks():
             stack.dropout_rate = rate
+
+    def use(self, ops: Ops) -> None:
+        for module in self.modules():
+            if isinstance(module, Module):
+                module.ops = ops
 
     def freeze(self) -> None:
         """Lay the weights out for speed. They can then no longer be trained, moved or saved."""
@@ -67,6 +71,12 @@ class Transformer(nn.Module):
         picked = self.pick(self(source, target.ids).flatten(0, 1), target.ids.reshape(-1, 1))
         return picked.view_as(target.ids).masked_fill(~target.mask, 0)
 
+    def edge_log_probs(self, source: Padded | None, forest: Forest) -> Tensor:
+        """[R], with each prefix that sentences share read once."""
+        embedded, mask = self.tokens.embed(forest.tokens), self.additive(forest.visible())
+        states = self.decoder(embedded, forest.depths, mask, self.encode(source))
+        return self.pick(states.flatten(0, 1)[forest.edge_nodes], forest.edge_tokens[:, None])[:, 0]
+
     def pick(self, hidden: Tensor, tokens: Tensor) -> Tensor:
         """The log-probabilities of `tokens` [R, n] after `hidden` [R, D], in bounded memory."""
         return torch.cat([self.tokens.pick(*tile) for tile in self._tiles(hidden, tokens)])
@@ -77,16 +87,10 @@ class Transformer(nn.Module):
         return torch.stack(losses).sum()
 
     def _tiles(self, hidden: Tensor, tokens: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
-        logits = 1 << (20 if hidden.is_cpu else 27)  # to fit a CPU's cache, or keep a GPU busy
-        rows = max(256, 1 << (logits // self.target_size).bit_length())
+        rows = max(256, 1 << (self.ops.logits_at_once // self.target_size).bit_length())
         return zip(hidden.split(rows), tokens.split(rows), strict=True)
 
-    def new_cache(self, sentences: int, beams: int) -> TreeCache:
-        shape, like = self.shape, self.decoder.sinusoids
-        head_width = shape.width // shape.heads
-        return TreeCache(shape.decoder_layers, sentences, beams, shape.heads, head_width, like)
-
-    def step(self, tokens: Tensor, cache: TreeCache, memory: Memory | None) -> Tensor:
+    def step(self, tokens: Tensor, cache: Cache, memory: Memory | None) -> Tensor:
         """The states [B, K, D] after each beam's latest token. Beams lie along the query axis."""
         return self.decoder(self.tokens.embed(tokens), *cache.begin_step(), memory, cache)
 

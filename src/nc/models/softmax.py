@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from nc.models.config import Architecture
-from nc.models.ops import linear, log_softmax, packed
+from nc.models.ops import Module, log_softmax
 
 
 def embedding_table(tokens: int, width: int) -> nn.Parameter:
@@ -15,7 +15,7 @@ def embedding_table(tokens: int, width: int) -> nn.Parameter:
     return nn.Parameter(torch.empty(tokens, width).uniform_(-bound, bound))
 
 
-class FullSoftmax(nn.Module):
+class FullSoftmax(Module):
     def __init__(self, shape: Architecture, vocabulary_size: int) -> None:
         super().__init__()
         self.table = embedding_table(vocabulary_size, shape.width)
@@ -24,7 +24,7 @@ class FullSoftmax(nn.Module):
         self._frozen: Tensor | None = None
 
     def freeze(self) -> None:
-        self._frozen = packed(self._output_table().data)
+        self._frozen = self.ops.pack(self._output_table().data)
 
     def embed(self, tokens: Tensor) -> Tensor:
         return F.embedding(tokens, self.table)
@@ -42,7 +42,8 @@ class FullSoftmax(nn.Module):
         table = self._output_table()
         own = (hidden * F.embedding(tokens, table)).sum(-1)
         own += 0 if self.bias is None else self.bias[tokens]
-        logits = linear(hidden, table[:common], None if self.bias is None else self.bias[:common])
+        bias = None if self.bias is None else self.bias[:common]
+        logits = self.ops.linear(hidden, table[:common], bias)
         first = logits[:, 0].clone()
         rivals = first - log_softmax(logits)[:, 0]
         return own - torch.where(tokens < common, rivals, rivals.logaddexp(own))
@@ -53,7 +54,7 @@ class FullSoftmax(nn.Module):
 
     def _logits(self, hidden: Tensor) -> Tensor:
         table = self._output_table() if self._frozen is None else self._frozen
-        return linear(hidden, table, self.bias)
+        return self.ops.linear(hidden, table, self.bias)
 
     def _output_table(self) -> Tensor:
         return self.table if self.output is None else self.output

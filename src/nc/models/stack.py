@@ -8,10 +8,9 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from nc import limits
-from nc.models.attention import CrossAttention, Memory, SelfAttention
-from nc.models.cache import TreeCache
+from nc.models.attention import Cache, CrossAttention, Memory, SelfAttention
 from nc.models.config import Architecture
-from nc.models.ops import Linear, dropout
+from nc.models.ops import Linear, Module
 
 _ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "relu": torch.relu,
@@ -20,7 +19,7 @@ _ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
 }
 
 
-class FeedForward(nn.Module):
+class FeedForward(Module):
     def __init__(self, width: int, inner: int, activation: str) -> None:
         super().__init__()
         self.up = Linear(width, inner)
@@ -31,7 +30,7 @@ class FeedForward(nn.Module):
         return self.down(self.activation(self.up(x)))
 
 
-class Block(nn.Module):
+class Block(Module):
     def __init__(self, shape: Architecture, ffn: int, reads_source: bool) -> None:
         super().__init__()
         self.pre_norm = shape.pre_norm
@@ -48,12 +47,13 @@ class Block(nn.Module):
         x: Tensor,
         mask: Tensor | None,
         memory: Memory | None,
-        cache: TreeCache | None,
+        cache: Cache | None,
         layer: int,
         dropout_rate: float,
     ) -> Tensor:
         def residual(x: Tensor, norm: nn.Module, sublayer: nn.Module, *inputs: object) -> Tensor:
-            x = x + dropout(sublayer(norm(x) if self.pre_norm else x, *inputs), dropout_rate)
+            change = sublayer(norm(x) if self.pre_norm else x, *inputs)
+            x = x + (self.ops.dropout(change, dropout_rate) if dropout_rate else change)
             return x if self.pre_norm else norm(x)
 
         x = residual(x, self.self_norm, self.self_attention, mask, cache, layer)
@@ -63,7 +63,7 @@ class Block(nn.Module):
         return residual(x, self.ffn_norm, self.feed_forward)
 
 
-class Stack(nn.Module):
+class Stack(Module):
     sinusoids: Tensor
 
     def __init__(self, shape: Architecture, layers: int, ffn: int, reads_source: bool) -> None:
@@ -81,12 +81,13 @@ class Stack(nn.Module):
         positions: Tensor | None = None,
         mask: Tensor | None = None,
         memory: Memory | None = None,
-        cache: TreeCache | None = None,
+        cache: Cache | None = None,
     ) -> Tensor:
         """[B, T, D] to [B, T, D]. By default, tokens are a sequence that is read causally."""
         rate = self.dropout_rate if self.training else 0.0
         where = slice(embedded.shape[1]) if positions is None else positions
-        x = dropout(torch.add(self.sinusoids[where], embedded, alpha=self.scale), rate)
+        x = torch.add(self.sinusoids[where], embedded, alpha=self.scale)
+        x = self.ops.dropout(x, rate) if rate else x
         for layer, block in enumerate(self.blocks):
             x = block(x, mask, memory, cache, layer, rate)
         return self.norm(x)
@@ -96,6 +97,6 @@ def _sinusoids(shape: Architecture) -> Tensor:
     half = shape.width // 2
     # fairseq numbers positions from 2 and ends at exactly the longest wavelength. Marian doesn't.
     first, span = (2, half - 1) if shape.sinusoids == "fairseq" else (0, half)
-    rates = torch.exp(torch.arange(half, device="cpu") * -(math.log(10_000) / span))
+    rates = torch.exp(torch.arange(half, device="cpu").float() * -(math.log(10_000) / span))
     angles = torch.arange(first, first + limits.SEQUENCE_TOKENS, device="cpu")[:, None] * rates
     return torch.cat([angles.sin(), angles.cos()], dim=1)

@@ -1,1 +1,1 @@
-"""From sentences to scored hypotheses: the objective, the scorers and the search."""
+"""Beam search, and the scorers that follow its beams one token at a time."""

@@ -1,17 +1,22 @@
-"""Batched beam search under any objective: plain, steered or the paper's exact two-step search."""
+"""One batched beam search: plain, with partial scorers, or the paper's exact two-step search."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
+from nc.backends.plain import Backend, Step
+from nc.errors import not_a_number
 from nc.models.ops import top_k
-from nc.search.cuda import LateReader, run_and_record
-from nc.search.objective import Objective
-from nc.search.protocols import CostlyScorer, FollowsBeams, PrefixScorer, Proposer
-from nc.search.scorers import not_a_number
+from nc.search.protocols import (
+    FollowsBeams,
+    FullScorer,
+    PartialScorer,
+    PrefixRescorer,
+    SearchWeights,
+)
 from nc.text.vocabulary import EOS
 
 NEVER = -torch.inf
@@ -19,27 +24,27 @@ NEVER = -torch.inf
 
 @dataclass(frozen=True)
 class Rules:
-    objective: Objective
+    weights: SearchWeights
     beams: int  # k1
     fan_out: int  # k2
-    finished: int  # the most hypotheses to finish: k1, and any spares
+    finished: int  # the most hypotheses to finish: k1 or more
     never_emitted: Tensor
     blank: Tensor  # tokens that spell nothing
 
 
 @dataclass(frozen=True)
 class Scorers:
-    proposer: Proposer
-    cheap: Mapping[str, PrefixScorer] = field(default_factory=dict)
-    costly: Mapping[str, CostlyScorer] = field(default_factory=dict)
+    direct: FullScorer
+    partial: Mapping[str, PartialScorer] = field(default_factory=dict)
+    rescorers: Mapping[str, PrefixRescorer] = field(default_factory=dict)
 
     @property
     def names(self) -> list[str]:
-        return ["direct", *self.cheap, *self.costly]
+        return ["direct", *self.partial, *self.rescorers]
 
     @property
     def followers(self) -> list[FollowsBeams]:
-        return [self.proposer, *self.cheap.values()]
+        return [self.direct, *self.partial.values()]
 
 
 class Finished(NamedTuple):
@@ -68,8 +73,10 @@ def length_limit(source_length: int | Tensor) -> int | Tensor:
 
 
 class BeamSearch:
-    def __init__(self, scorers: Scorers, rules: Rules, source_mask: Tensor) -> None:
-        self._scorers, self._rules = scorers, rules
+    def __init__(
+        self, scorers: Scorers, rules: Rules, source_mask: Tensor, backend: Backend
+    ) -> None:
+        self._scorers, self._rules, self._backend = scorers, rules, backend
         self._device = device = source_mask.device
         sentences, beams, names = len(source_mask), rules.beams, len(scorers.names)
         self._max_steps = int(length_limit(source_mask.shape[1])) + 1
@@ -77,7 +84,7 @@ class BeamSearch:
         self._saw_nan = torch.zeros(names, dtype=torch.bool, device=device)
         self._steps_taken = 0
 
-        log_probs = torch.zeros(sentences, beams, names, device=device)
+        log_probs = torch.zeros(sentences, beams, names, dtype=torch.float32, device=device)
         log_probs[:, 1:, 0] = NEVER  # all beams start alike, so only one is alive
         self._live = _Live(
             numbers=torch.arange(sentences, device=device),
@@ -96,27 +103,27 @@ class BeamSearch:
         )
         self._results = Finished(*map(torch.empty_like, self._finished))
 
-    def run(self, replay: bool = False) -> Finished:
-        """With `replay`, steps run as one CUDA graph, and finished sentences stay in the batch."""
-        step, reader = self._step, LateReader()
+    def run(self, record: Callable[[Step], Step] | None = None) -> Finished:
+        """With `record`, one step is replayed, and finished sentences stay in the batch."""
+        step, read = self._step, self._backend.reader()
         for taken in range(self._max_steps):
             self._steps_taken = taken
-            if not replay:
+            if not record:
                 self._reserve(1)
                 step()
             elif taken == 0:
                 self._reserve(self._max_steps)
-                step = run_and_record(step, self._device)
+                step = record(step)
             else:
                 step()
-            if (done := reader.exchange(self._live.done)) is None:
+            if (done := read(self._live.done)) is None:
                 continue
             if (count := int(done.sum())) == len(done):
                 break
             # Dropping copies the caches, so wait until it is worth it.
-            if not replay and count > (0 if self._scorers.costly else len(done) // 6):
+            if not record and count > (0 if self._scorers.rescorers else len(done) // 6):
                 self._select((~done).nonzero()[:, 0].to(self._device, non_blocking=True))
-                reader = LateReader()
+                read = self._backend.reader()
         self._store_results()
         for name, saw_nan in zip(self._scorers.names, self._saw_nan.tolist(), strict=True):
             if saw_nan:
@@ -126,19 +133,19 @@ class BeamSearch:
     def _step(self) -> None:
         live, beams = self._live, self._rules.beams
         parents, tokens, totals = self._candidates()  # each [B, n]
-        length = self._position + 1.0
-        if self._scorers.costly:
-            totals |= self._costly_totals(parents, tokens, totals, length)
+        length = (self._position + 1).float()
+        if self._scorers.rescorers:
+            totals |= self._rescored_totals(parents, tokens, totals, length)
         log_probs = torch.stack(list(totals.values()), dim=-1)
         self._saw_nan |= log_probs.isnan().flatten(0, 1).any(0)
-        scores = self._rules.objective.of_prefix(totals, live.source_lengths, length)
+        scores = self._rules.weights.prefix_score(totals, live.source_lengths, length)
 
         # Each beam offers EOS at most once, so the best 2K hold K candidates that go on.
         if len(totals) > 1:  # the direct model's own come as just those, in order
             scores, best = scores.topk(min(2 * beams, scores.shape[1]))
             parents, tokens, log_probs = (_take(one, best) for one in (parents, tokens, log_probs))
         ends = tokens == EOS
-        if not ends.is_cpu or ends.any():
+        if not self._backend.ops.reads_values or ends.any():
             ended = scores.where(ends, NEVER)[:, :beams]
             self._keep_ended(
                 ended, _take(live.tokens, parents[:, :beams]), log_probs[:, :beams], length
@@ -150,14 +157,14 @@ class BeamSearch:
         live.done.logical_or_(self._is_done(scores[:, 0], length))
 
     def _is_done(self, leader: Tensor, length: Tensor) -> Tensor:
-        """Spares are worth a step only while the leading beam would be among the K best ended."""
+        """More than K are worth a step only while the leading beam would be among the K best."""
         rules = self._rules
         to_beat = self._finished.scores[:, rules.beams - 1]
-        may_place = leader / length**rules.objective.lenpen > to_beat
+        may_place = leader / length**rules.weights.lenpen > to_beat
         return (self._live.ended >= rules.finished) | ~may_place
 
     def _candidates(self) -> tuple[Tensor, Tensor, dict[str, Tensor]]:
-        """Parent beams, tokens, and the totals of the direct model and the cheap scorers."""
+        """Parent beams, tokens, and the totals of the direct model and the partial scorers."""
         direct = self._extended_totals()
         sentences, beams, vocabulary_size = direct.shape
         if len(self._scorers.names) == 1:
@@ -166,7 +173,7 @@ class BeamSearch:
             return flat // vocabulary_size, flat % vocabulary_size, {"direct": best}
         best, tokens = top_k(direct, self._rules.fan_out)
         totals = {"direct": best.flatten(1)}
-        for column, (name, scorer) in enumerate(self._scorers.cheap.items(), 1):
+        for column, (name, scorer) in enumerate(self._scorers.partial.items(), 1):
             totals[name] = scorer.totals(tokens, self._live.log_probs[..., column]).flatten(1)
         parents = torch.arange(tokens[0].numel(), device=self._device) // tokens.shape[2]
         return parents.expand(sentences, -1), tokens.flatten(1), totals
@@ -174,7 +181,7 @@ class BeamSearch:
     def _extended_totals(self) -> Tensor:
         """The direct model's total for each beam and next token, and -inf for what is barred."""
         live, rules = self._live, self._rules
-        log_probs = self._scorers.proposer.log_probs()
+        log_probs = self._scorers.direct.log_probs()
         so_far = live.log_probs[..., 0]
         # EOS has to follow some text, and one token of space is enough to open with.
         ending = (log_probs[..., EOS] + so_far).masked_fill_(live.is_blank, NEVER)
@@ -185,26 +192,26 @@ class BeamSearch:
         log_probs[..., EOS] = ending
         return log_probs.index_fill_(-1, rules.never_emitted, NEVER)
 
-    def _costly_totals(
-        self, parents: Tensor, tokens: Tensor, cheap: dict[str, Tensor], length: Tensor
+    def _rescored_totals(
+        self, parents: Tensor, tokens: Tensor, known: dict[str, Tensor], length: Tensor
     ) -> dict[str, Tensor]:
         """Totals for every candidate that could be kept, and -inf for the rest.
 
-        Log-probabilities are at most 0, so a score without the costly terms is an upper bound.
+        Log-probabilities are at most 0, so a score without the rescorers' terms is an upper bound.
         Once K candidates that go on are scored, one whose bound is under them all can't matter.
         """
-        live, objective = self._live, self._rules.objective
-        bounds = objective.of_prefix(cheap, live.source_lengths, length)
+        live, weights = self._live, self._rules.weights
+        bounds = weights.prefix_score(known, live.source_lengths, length)
         bounds = bounds.masked_fill(live.done[:, None], NEVER)
-        totals = {name: torch.full_like(bounds, NEVER) for name in self._scorers.costly}
+        totals = {name: torch.full_like(bounds, NEVER) for name in self._scorers.rescorers}
 
         def score(rows: Tensor, columns: Tensor, slack: Tensor | None = None) -> None:
             prefixes = live.tokens[rows, parents[rows, columns], : self._steps_taken + 1]
             prefixes[:, -1] = tokens[rows, columns]
-            for name, scorer in self._scorers.costly.items():
+            for name, scorer in self._scorers.rescorers.items():
                 floors = None
                 if slack is not None:
-                    factor = objective.factor(name, live.source_lengths[rows, 0], length)
+                    factor = weights.factor(name, live.source_lengths[rows, 0], length)
                     floors = -slack[rows, columns] / factor
                 totals[name][rows, columns] = scorer(live.numbers[rows], prefixes, floors)
 
@@ -212,7 +219,7 @@ class BeamSearch:
         leaders = bounds.where(goes_on, NEVER).topk(self._rules.beams).indices
         rows = torch.arange(len(leaders), device=self._device)[:, None].expand_as(leaders)
         score(rows.flatten(), leaders.flatten())
-        scores = objective.of_prefix(cheap | totals, live.source_lengths, length)
+        scores = weights.prefix_score(known | totals, live.source_lengths, length)
         worst = scores.where(goes_on, NEVER).gather(1, leaders).amin(1, keepdim=True)
         rows, columns = (bounds > worst).scatter_(1, leaders, False).nonzero(as_tuple=True)
         if len(rows):
@@ -224,7 +231,7 @@ class BeamSearch:
     ) -> None:
         """Merge this step's ended candidates, which come best first, into the finished ones."""
         live, rules = self._live, self._rules
-        scores = scores.masked_fill_(live.done[:, None], NEVER) / length**rules.objective.lenpen
+        scores = scores.masked_fill_(live.done[:, None], NEVER) / length**rules.weights.lenpen
         live.ended.add_((scores > NEVER).sum(1))
         pairs = zip(self._finished, (scores, tokens, log_probs), strict=True)
         merged = [torch.cat(pair, dim=1) for pair in pairs]

@@ -1,11 +1,9 @@
-"""All that search knows about models."""
+"""All that the beam loop knows about models and weights."""
 
-from collections.abc import Sequence
-from typing import Protocol
+from collections.abc import Mapping
+from typing import Any, Protocol
 
 from torch import Tensor
-
-from nc.search.hypothesis import Pair
 
 
 class FollowsBeams(Protocol):
@@ -21,36 +19,34 @@ class FollowsBeams(Protocol):
         """Forget all other sentences."""
 
 
-class Proposer(FollowsBeams, Protocol):
+class FullScorer(FollowsBeams, Protocol):
+    """Scores the whole vocabulary, and so proposes the candidates."""
+
     def log_probs(self) -> Tensor:
         """Of every next token, [B, K, V]. The caller may overwrite them."""
 
 
-class PrefixScorer(FollowsBeams, Protocol):
-    """Cheap enough to see every candidate."""
+class PartialScorer(FollowsBeams, Protocol):
+    """Scores the candidates that were proposed, one token at a time."""
 
     def totals(self, tokens: Tensor, so_far: Tensor) -> Tensor:
         """The log-probability of each beam extended by `tokens` [B, K, n], given its own [B, K]."""
 
 
-class CostlyScorer(Protocol):
+class PrefixRescorer(Protocol):
     """Scores a prefix from scratch, so it sees only the candidates that could still be kept."""
 
     def __call__(self, sentences: Tensor, prefixes: Tensor, floors: Tensor | None) -> Tensor:
         """The log-probabilities [R] of `prefixes` [R, T]. One under its floor may be -inf."""
 
 
-class SentenceScorer(Protocol):
-    """Scores whole sentences, in a vocabulary of its own."""
+class SearchWeights(Protocol):
+    """Ranks prefixes of t tokens for a source of s."""
 
-    def token_log_probs(self, pairs: Sequence[Pair]) -> list[list[float]]:
-        """For each token of the side that the model predicts, EOS last."""
+    @property
+    def lenpen(self) -> float: ...
 
-    def tokens(self, pair: Pair) -> list[str]:
-        """The names of those tokens."""
+    def factor(self, name: str, s: Any, t: Any) -> Any:
+        """What a scorer's log-probability is multiplied by."""
 
-    def lengths(self, pair: Pair) -> tuple[int, int]:
-        """Source and target in this model's tokens, EOS included."""
-
-    def fits(self, pair: Pair) -> bool:
-        """Whether the pair is short enough for the model."""
+    def prefix_score(self, log_probs: Mapping[str, Any], s: Any, t: Any) -> Any: ...

@@ -1,1 +1,1 @@
-"""Text in and out: lines, vocabularies, corpora on disk and batches."""
+"""Text in and out: lines, splitting, vocabularies and batches."""

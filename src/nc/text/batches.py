@@ -1,14 +1,13 @@
-"""Grouping sentences of like length, and padding them into tensors."""
+"""Sentences of ids: stored end to end, grouped by length, and padded into tensors."""
 
 import itertools
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
-
-from nc.devices import send
 
 
 class Padded(NamedTuple):
@@ -16,23 +15,86 @@ class Padded(NamedTuple):
     mask: Tensor  # [batch, length], true at real tokens
 
     def to(self, device: torch.device) -> "Padded":
-        return Padded(send(self.ids, device), send(self.mask, device))
+        return Padded(*(tensor.to(device, non_blocking=True) for tensor in self))
 
     def rows(self, index: Tensor | slice) -> "Padded":
         return Padded(self.ids[index], self.mask[index])
 
 
+class Forest(NamedTuple):
+    """A batch of prefix trees. A decoder reads their nodes and predicts their edges."""
+
+    tokens: Tensor  # [B, N], in preorder
+    depths: Tensor  # [B, N]
+    last_descendants: Tensor  # [B, N]
+    edge_nodes: Tensor  # [R], into the flattened nodes
+    edge_tokens: Tensor  # [R]
+
+    def to(self, device: torch.device) -> "Forest":
+        return Forest(*(tensor.to(device, non_blocking=True) for tensor in self))
+
+    def visible(self) -> Tensor:
+        """[B, 1, N, N]: a node sees itself and its ancestors."""
+        nodes = torch.arange(self.tokens.shape[1], device=self.tokens.device)
+        last = self.last_descendants.maximum(nodes)[:, None, None]
+        return (nodes <= nodes[:, None]) & (nodes[:, None] <= last)
+
+
+@dataclass(frozen=True)
+class Ragged:
+    """Rows of different lengths, end to end."""
+
+    values: np.ndarray
+    starts: np.ndarray  # of each row, and then the total
+
+    @classmethod
+    def of(cls, rows: Sequence[Sequence[int]]) -> "Ragged":
+        values = np.fromiter(itertools.chain.from_iterable(rows), np.int64)
+        return cls.cut(values, np.fromiter(map(len, rows), np.int64))
+
+    @classmethod
+    def cut(cls, values: np.ndarray, lengths: np.ndarray) -> "Ragged":
+        return cls(values, np.concatenate([[0], lengths.cumsum()]))
+
+    @classmethod
+    def concatenate(cls, pieces: Sequence["Ragged"]) -> "Ragged":
+        lengths = np.concatenate([piece.lengths() for piece in pieces])
+        return cls.cut(np.concatenate([piece.values for piece in pieces]), lengths)
+
+    def __len__(self) -> int:
+        return len(self.starts) - 1
+
+    def __getitem__(self, row: int) -> list:
+        return self.values[self.starts[row] : self.starts[row + 1]].tolist()
+
+    def lengths(self, rows: np.ndarray | None = None) -> np.ndarray:
+        return np.diff(self.starts) if rows is None else self.starts[rows + 1] - self.starts[rows]
+
+    def sums(self) -> np.ndarray:
+        return np.bincount(np.arange(len(self)).repeat(self.lengths()), self.values, len(self))
+
+    def places(self, rows: np.ndarray, backwards: bool = False) -> np.ndarray:
+        """Where the rows lie in `values`. Read `backwards`, a row still ends with its EOS."""
+        lengths = self.lengths(rows)
+        offset = np.arange(lengths.sum()) - (lengths.cumsum() - lengths).repeat(lengths)
+        if backwards:
+            last = (lengths - 1).repeat(lengths)
+            offset = np.where(offset == last, last, last - 1 - offset)
+        return self.starts[rows].repeat(lengths) + offset
+
+    def take(self, rows: np.ndarray, backwards: bool = False) -> "Ragged":
+        return Ragged.cut(self.values[self.places(rows, backwards)], self.lengths(rows))
+
+    def padded(self, rows: np.ndarray, backwards: bool = False) -> Padded:
+        lengths = self.lengths(rows)
+        mask = np.arange(lengths.max()) < lengths[:, None]
+        ids = np.zeros(mask.shape, np.int64)
+        ids[mask] = self.values[self.places(rows, backwards)]
+        return Padded(torch.from_numpy(ids), torch.from_numpy(mask))
+
+
 def pad(sequences: Sequence[Sequence[int]]) -> Padded:
-    flat = np.fromiter(itertools.chain.from_iterable(sequences), np.int64)
-    return pad_flat(flat, np.fromiter(map(len, sequences), np.int64))
-
-
-def pad_flat(flat: np.ndarray, lengths: np.ndarray) -> Padded:
-    """Pad sequences that are stored end to end."""
-    mask = np.arange(lengths.max()) < lengths[:, None]
-    ids = np.zeros(mask.shape, np.int64)
-    ids[mask] = flat
-    return Padded(torch.from_numpy(ids), torch.from_numpy(mask))
+    return Ragged.of(sequences).padded(np.arange(len(sequences)))
 
 
 def by_length(

@@ -17,16 +17,17 @@ from xopen import xopen
 
 from nc import limits
 from nc.errors import Error, first_line
-from nc.files import atomic
+from nc.storage.files import atomic
 
 Item = TypeVar("Item")
 
 STANDARD_STREAM = Path("-")
-_INVISIBLE = re.compile(
+_CONTROLS = (
     "\x1b\\[[0-9;]*[A-Za-z]"  # a terminal's colour codes
     "|[\x00-\x08\x0e-\x1b\x7f-\x84\x86-\x9f]"  # control characters that are not white space
-    "|[\u200b\ufeff\ud800-\udfff]"  # zero-width spaces, stray byte order marks and surrogates
+    "|[\ufeff\ud800-\udfff]"  # stray byte order marks and surrogates
 )
+_INVISIBLE = re.compile(f"{_CONTROLS}|\u200b")
 _UNDECODED = re.compile("[\udc80-\udcff]")
 _DESCRIPTOR = re.compile(r"/dev/(stdout|stderr|fd/\d+)")  # which a shell may have made a file
 _COMPRESSED = (".gz", ".bz2", ".xz", ".zst")
@@ -35,6 +36,11 @@ _COMPRESSED = (".gz", ".bz2", ".xz", ".zst")
 def clean(text: str) -> str:
     """The one spelling of a segment that models see: composed accents and single spaces."""
     return " ".join(unicodedata.normalize("NFC", _INVISIBLE.sub("", text)).split())
+
+
+def on_one_line(text: str) -> str:
+    """Text as it came, but safe to print as a line."""
+    return " ".join(re.sub(_CONTROLS, "", text).splitlines())
 
 
 def name_of(path: Path) -> str:

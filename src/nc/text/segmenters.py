@@ -107,7 +107,7 @@ class MosesBpe:
 
 
 def remove_bpe_marks(text: str) -> str:
-    return f"{text} ".replace("@@ ", "").rstrip()
+    return text.replace("@@ ", "").removesuffix("@@")
 
 
 def load_segmenter(settings: dict[str, str], model: bytes) -> Segmenter:

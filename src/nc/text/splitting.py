@@ -7,7 +7,7 @@ import sentencex
 from pydantic import Field
 
 from nc import limits
-from nc.schema import Schema
+from nc.storage.schema import Schema
 
 # Where to cut a sentence that is too long, best first.
 _BREAKS = [

@@ -8,10 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from nc.devices import send
+from nc.corpus.prepared import Corpus
 from nc.models.config import Role
 from nc.text.batches import Padded, by_length
-from nc.text.corpus import Corpus
 from nc.text.vocabulary import EOS
 
 _WINDOW = 1 << 18  # sentences sorted by length together
@@ -71,7 +70,8 @@ class Examples:
             )
         target = self.predicted.padded(index, self._backwards)
         real = torch.from_numpy(np.flatnonzero(target.mask.numpy()))
-        return Batch(source and source.to(device), send(target.ids, device), send(real, device))
+        ids, real = (tensor.to(device, non_blocking=True) for tensor in (target.ids, real))
+        return Batch(source and source.to(device), ids, real)
 
     def _epoch(self, tokens: int, generator: np.random.Generator) -> Iterator[np.ndarray]:
         order = np.arange(self.size, dtype=np.uint32)

@@ -13,10 +13,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from nc import ranks
+from nc.backends import Backend, ranks
+from nc.corpus.prepared import Corpus
 from nc.errors import Error
 from nc.models.network import Transformer
-from nc.text.corpus import Corpus
 from nc.training.examples import Batch, Examples
 from nc.training.monitor import Monitor, stop_requests
 from nc.training.recipe import Training
@@ -32,12 +32,12 @@ _MOST_SKIPPED = 10  # steps in a row with gradients that aren't finite
 class _Loss(nn.Module):
     """The whole forward pass as one module, which is what DDP has to wrap."""
 
-    def __init__(self, network: Transformer, smoothing: float = 0.0) -> None:
+    def __init__(self, network: Transformer, backend: Backend, smoothing: float = 0.0) -> None:
         super().__init__()
-        self.network, self.smoothing = network, smoothing
+        self.network, self.backend, self.smoothing = network, backend, smoothing
 
     def forward(self, batch: Batch) -> Tensor:
-        with torch.autocast("cuda", torch.bfloat16) if batch.target.is_cuda else nullcontext():
+        with self.backend.training_precision():
             states = self.network(batch.source, batch.target).flatten(0, 1)
             tokens = batch.target.flatten()[batch.real]
             return self.network.loss(states.index_select(0, batch.real), tokens, self.smoothing)
@@ -51,8 +51,11 @@ class Trainer:
         settings: Training,
         folder: Path,
         origin: dict[str, Any],
+        backend: Backend,
     ) -> None:
-        self._settings, self._folder, self._device = settings, folder, network.device
+        self._settings, self._folder = settings, folder
+        self._backend, self._device = backend, backend.device
+        network.to(backend.device).use(backend.ops)
         self._train = Examples(corpus, "train", settings.role)
         self._valid = Examples(corpus, "valid", settings.role)
         network.train().set_dropout(settings.dropout)
@@ -62,7 +65,7 @@ class Trainer:
         self._weights = list(network.parameters())
         self._averages = list(self.state.average.parameters())
         self._skipped = torch.zeros((), device=self._device)
-        self._loss: nn.Module = _Loss(network, settings.label_smoothing)
+        self._loss: nn.Module = _Loss(network, backend, settings.label_smoothing)
         if ranks.count() > 1:
             self._loss = nn.parallel.DistributedDataParallel(
                 self._loss, broadcast_buffers=False, gradient_as_bucket_view=True
@@ -178,7 +181,7 @@ class Trainer:
         ]
         batches = [self._valid.batch(index, self._device) for index in indices]
         summed, tokens = ranks.total(
-            float(sum(map(_Loss(state.average), batches))),
+            float(sum(map(_Loss(state.average, self._backend), batches))),
             sum(len(batch.real) for batch in batches),
         )
         if not math.isfinite(loss := summed / tokens):

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from tqdm import tqdm
 
-from nc import ranks
+from nc.backends import ranks
 
 log = logging.getLogger(__name__)
 

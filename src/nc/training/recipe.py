@@ -6,12 +6,12 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, PositiveInt, model_validator
 
+from nc.corpus.filtering import Preparation
+from nc.corpus.prepared import Summary
+from nc.corpus.sources import Data
 from nc.errors import Error
 from nc.models.config import ROLES, Architecture, Preset, Role, architecture
-from nc.schema import Schema, read_toml
-from nc.text.corpus import Summary
-from nc.text.filtering import Preparation
-from nc.text.sources import Data
+from nc.storage.schema import Schema, read_toml
 
 
 class Training(Schema):

@@ -8,17 +8,18 @@ from typing import Any
 import numpy as np
 import torch
 
-from nc import ranks, tensor_file
+from nc.backends import Backend, ranks
+from nc.corpus.prepared import Corpus
 from nc.errors import Error
-from nc.files import exclusive, unused_name, write_atomically
-from nc.lineup import check_role
-from nc.manifest import FILE, Manifest, locked
 from nc.models.config import Role
 from nc.models.lexicon import Lexicon
 from nc.models.model import Model
 from nc.models.network import Transformer
+from nc.storage import tensor_file
+from nc.storage.files import exclusive, unused_name, write_atomically
+from nc.system.config import FILE, SystemConfig, locked
+from nc.system.models import check_role
 from nc.text.batches import by_length
-from nc.text.corpus import Corpus
 from nc.training.examples import SIDES, Examples
 from nc.training.loop import CHECKPOINT, Trainer
 from nc.training.recipe import Training
@@ -37,7 +38,7 @@ def train_model(
     settings: Training,
     corpus: Corpus,
     system: Path,
-    device: torch.device,
+    backend: Backend,
     start: Model | None = None,
     restart: bool = False,
     follow_changes: bool = False,
@@ -57,11 +58,11 @@ def train_model(
     with exclusive(folder.with_suffix(".lock"), refusal) if is_first else nullcontext():
         if is_first:
             # A model that won't fit the system is refused now, and not after its training.
-            _manifest_with(model, settings.role, file, corpus, may_replace)
+            _config_with(model, settings.role, file, corpus, may_replace)
             _clear_the_way(folder, file, settings, origin, restart, follow_changes)
         ranks.total(0)  # the others wait here until the folder is ready
 
-        trainer = Trainer(model.network.to(device), corpus, settings, folder, origin)
+        trainer = Trainer(model.network, corpus, settings, folder, origin, backend)
         added_at = receipt.read_text() if file.exists() and receipt.exists() else None
         if trainer.is_finished and added_at == str(trainer.state.progress.step):
             log.info("%s: already trained", name)
@@ -72,11 +73,11 @@ def train_model(
                 # A narrow domain would leave most of an adapted model's tokens out.
                 model.lexicon = (start and start.lexicon) or _fit_lexicon(corpus)
             with locked(system):
-                manifest = _manifest_with(model, settings.role, file, corpus, may_replace)
-                if settings.role == "direct" and not start and not manifest.models.direct[1:]:
-                    manifest = manifest.model_copy(update={"usual_length": corpus.summary.usual})
+                config = _config_with(model, settings.role, file, corpus, may_replace)
+                if settings.role == "direct" and not start and not config.models.direct[1:]:
+                    config = config.model_copy(update={"usual_length": corpus.summary.usual})
                 model.save(file, getattr(torch, settings.store))
-                manifest.write(system)
+                config.write(system)
             write_atomically(receipt, str(trainer.state.progress.step))
 
 
@@ -131,15 +132,15 @@ def _new_model(settings: Training, corpus: Corpus, start: Model | None) -> Model
     )
 
 
-def _manifest_with(
+def _config_with(
     model: Model, role: Role, file: Path, corpus: Corpus, may_replace: bool
-) -> Manifest:
-    """The system's manifest once it has the model, which has to fit the others."""
+) -> SystemConfig:
+    """The system's config once it has the model, which has to fit the others."""
     system, summary = file.parent, corpus.summary
     languages = summary.model_dump(include={"source_language", "target_language"})
-    manifest = Manifest.read(system) if (system / FILE).exists() else Manifest(**languages)
-    check_role(model, role, manifest, "a model of this corpus")
-    peers = [name for name in manifest.models.direct if role == "direct" and name != file.name]
+    config = SystemConfig.read(system) if (system / FILE).exists() else SystemConfig(**languages)
+    check_role(model, role, config, "a model of this corpus")
+    peers = [name for name in config.models.direct if role == "direct" and name != file.name]
     misfits = [
         name
         for name, peer in ((name, Model.load(system / name)) for name in peers)
@@ -150,9 +151,9 @@ def _manifest_with(
             f"this text gives other vocabularies than {system / misfits[0]} has, and an ensemble "
             "needs the same: train on the same text, or choose another --out"
         )
-    direct = tuple(name for name in manifest.models.direct if name not in misfits)
-    models = manifest.models.model_copy(update={"direct": direct})
-    return manifest.model_copy(update={"models": models}).with_model(role, file.name)
+    direct = tuple(name for name in config.models.direct if name not in misfits)
+    models = config.models.model_copy(update={"direct": direct})
+    return config.model_copy(update={"models": models}).with_model(role, file.name)
 
 
 def _fit_lexicon(corpus: Corpus) -> Lexicon:

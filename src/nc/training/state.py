@@ -6,10 +6,10 @@ from typing import Any
 
 import torch
 
-from nc import tensor_file
 from nc.errors import Error
 from nc.models.network import Transformer
-from nc.schema import Schema
+from nc.storage import tensor_file
+from nc.storage.schema import Schema
 from nc.training.examples import Position
 from nc.training.recipe import Training
 

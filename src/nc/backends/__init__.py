@@ -1,0 +1,31 @@
+"""How networks run on a device: its operations, its caches and its batches."""
+
+from typing import Literal, get_args
+
+import torch
+
+from nc.backends.cpu import CpuBackend
+from nc.backends.cuda import CudaBackend
+from nc.backends.devices import choose_device
+from nc.backends.plain import Backend
+from nc.errors import Error
+
+Precision = Literal["float32", "float16", "bfloat16"]
+
+
+def choose_backend(
+    device: str | torch.device = "auto",
+    threads: int | None = None,
+    precision: Precision | None = None,
+    cuda_graphs: bool = True,
+    plain: bool = False,
+) -> Backend:
+    if precision not in (None, *get_args(Precision)):
+        raise Error(f"`precision=` is one of {', '.join(get_args(Precision))}, not {precision!r}")
+    if threads is not None and not (isinstance(threads, int) and 1 <= threads <= 1024):
+        raise Error("`threads=` must be from 1 to 1024")
+    device = choose_device(device)
+    if device.type == "cuda" and not plain:
+        return CudaBackend(device, getattr(torch, precision or "float16"), threads, cuda_graphs)
+    kind = Backend if plain else CpuBackend
+    return kind(device, getattr(torch, precision or "float32"), threads)

@@ -1,0 +1,1 @@
+"""Training text: its formats, its filtering and the prepared corpus."""

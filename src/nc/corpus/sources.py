@@ -1,0 +1,162 @@
+"""Where training text comes from: aligned files, TSV, URLs or a `datasets` id."""
+
+import hashlib
+import logging
+import urllib.request
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Self
+
+from pydantic import PositiveInt, model_validator
+
+from nc.corpus.tsv import tsv_pairs
+from nc.errors import Error, first_line, import_extra
+from nc.storage.files import atomic, exclusive
+from nc.storage.schema import Schema
+from nc.text.lines import aligned, lines_or_none
+
+log = logging.getLogger(__name__)
+
+RawPair = tuple[str | None, str | None]  # None stands for a line over the length limit
+
+
+class Parallel(Schema):
+    """One of: `source` and `target` files, a `tsv` file, or a `dataset`."""
+
+    source: str | None = None
+    target: str | None = None
+    tsv: str | None = None
+    columns: tuple[PositiveInt, PositiveInt] | None = None  # source and target, counted from 1
+    dataset: str | None = None
+    config: str | None = None
+    split: str | None = None
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        if [bool(self.target), bool(self.tsv), bool(self.dataset)].count(True) != 1:
+            raise ValueError("give source and target files, or a TSV file, or a dataset")
+        return self
+
+
+class Data(Schema):
+    """All the text for one system. `{source}` and `{target}` in a name stand for the languages."""
+
+    source_language: str = "source"
+    target_language: str = "target"
+    train: Parallel | None = None
+    valid: Parallel | None = None
+    mono: list[str] = []  # noqa: RUF012
+    held_out: list[str] = []  # test sets, whose lines are kept out of `mono`  # noqa: RUF012
+    encoding: str = "utf-8"
+
+    def in_folder(self, folder: Path) -> "Data":
+        """The files `train`, `valid` and `mono` of a folder, in place of ours."""
+        if not folder.is_dir():
+            raise Error(f"there is no folder {folder}")
+
+        def find(name: str) -> str | None:
+            endings = ("", ".gz", ".bz2", ".xz", ".zst")
+            return next((str(p) for e in endings if (p := folder / (name + e)).is_file()), None)
+
+        def parallel(split: str) -> Parallel:
+            names = [f"{split}.{self.source_language}", f"{split}.{self.target_language}"]
+            source, target = map(find, names)
+            if source and target:
+                return Parallel(source=source, target=target)
+            if tsv := find(f"{split}.tsv"):
+                return Parallel(tsv=tsv)
+            raise Error(
+                f"{folder} needs {' and '.join(names)}, or {split}.tsv; the endings are "
+                "--source-language and --target-language"
+            )
+
+        mono = find(f"mono.{self.target_language}")
+        found = {"train": parallel("train"), "valid": parallel("valid")}
+        return self.model_copy(update={**found, "mono": [mono] if mono else [], "held_out": []})
+
+
+class Reader:
+    """Streams the text that `data` names, as often as asked. URLs are fetched once."""
+
+    def __init__(self, data: Data, downloads: Path) -> None:
+        self.data = data
+        self._downloads = downloads
+
+    def pairs(self, parallel: Parallel, split: str) -> Iterator[RawPair]:
+        if parallel.dataset:
+            yield from self._dataset_pairs(parallel, parallel.split or split)
+        elif parallel.tsv:
+            languages = self.data.source_language, self.data.target_language
+            yield from tsv_pairs(
+                self.lines(parallel.tsv), parallel.tsv, languages, parallel.columns
+            )
+        elif parallel.source and parallel.target:
+            names = [parallel.source, parallel.target]
+            rows = aligned([self.lines(name) for name in names], names)
+            yield from ((source, target) for source, target in rows)
+        else:
+            raise Error(f"{parallel.target} has no source file to go with it")
+
+    def lines(self, name: str) -> Iterator[str | None]:
+        return lines_or_none(self._local(name), self.data.encoding)
+
+    def fingerprint(self) -> str:
+        """Changes with the content of any input, and not with where it lies."""
+
+        def content(name: str) -> str:
+            with self._local(name).open("rb") as file:
+                return hashlib.file_digest(file, "sha256").hexdigest()
+
+        described = self.data.model_dump()
+        for parallel in filter(None, (described["train"], described["valid"])):
+            parallel |= {
+                k: content(parallel[k]) for k in ("source", "target", "tsv") if parallel[k]
+            }
+            if parallel["dataset"] and (folder := Path(parallel["dataset"])).is_dir():
+                files = sorted(file for file in folder.rglob("*") if file.is_file())
+                parallel["dataset"] = [content(str(file)) for file in files]
+        for key in ("mono", "held_out"):
+            described[key] = [content(name) for name in described[key]]
+        return hashlib.sha256(repr(described).encode()).hexdigest()
+
+    def _dataset_pairs(self, parallel: Parallel, split: str) -> Iterator[RawPair]:
+        datasets = import_extra("datasets", "datasets")
+        try:
+            rows = datasets.load_dataset(parallel.dataset, parallel.config, split=split)
+        except Exception as error:  # the hub client has many error types
+            raise Error(f"cannot load dataset {parallel.dataset}: {first_line(error)}") from None
+        source, target = self.data.source_language, self.data.target_language
+        for row in rows:
+            texts = row.get("translation", row)
+            if source not in texts or target not in texts:
+                raise Error(
+                    f"dataset {parallel.dataset} has {', '.join(texts)}, not {source} and "
+                    f"{target}: set --source-language and --target-language"
+                )
+            yield str(texts[source] or ""), str(texts[target] or "")
+
+    def _local(self, name: str) -> Path:
+        name = name.replace("{source}", self.data.source_language)
+        name = name.replace("{target}", self.data.target_language)
+        if name.startswith(("http://", "https://")):
+            return self._downloaded(name)
+        if not Path(name).is_file():
+            problem = "is not a regular file" if Path(name).exists() else "does not exist"
+            raise Error(f"{name} {problem}")
+        return Path(name)
+
+    def _downloaded(self, url: str) -> Path:
+        path = self._downloads / f"{hashlib.sha256(url.encode()).hexdigest()[:8]}-{Path(url).name}"
+        self._downloads.mkdir(parents=True, exist_ok=True)
+        with exclusive(self._downloads / ".lock"):
+            if not path.exists():
+                log.info("downloading %s", url)
+                try:
+                    with atomic(path) as draft:
+                        urllib.request.urlretrieve(url, draft)
+                except OSError as error:
+                    raise Error(
+                        f"cannot download {url}: {first_line(error)}; --data (DATA= with make) "
+                        "takes a local folder"
+                    ) from None
+        return path

@@ -1,0 +1,1 @@
+"""Scorers of whole sentences: our own models and those of Hugging Face."""

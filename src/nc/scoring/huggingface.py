@@ -1,0 +1,197 @@
+"""Hugging Face models as sentence scorers. They work on text, and their own code never runs."""
+
+import threading
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.overrides import TorchFunctionMode
+
+from nc.backends import Backend
+from nc.errors import Error, first_line, import_extra
+from nc.models.ops import Ops, log_softmax
+from nc.scoring.prefix_tree import score_as_trees
+from nc.scoring.scorer import Scorer, score_as_rows
+from nc.text.batches import Forest, Padded, Ragged
+from nc.text.sentences import Pairs
+
+
+def load_scorer(name: str, role: str, prompt: str, backend: Backend) -> Scorer:
+    """A sequence-to-sequence model as the channel, or a causal one as the LM."""
+    transformers = import_extra("transformers", "huggingface")
+    transformers.logging.disable_progress_bar()
+    is_channel = role == "channel"
+    kind = transformers.AutoModelForSeq2SeqLM if is_channel else transformers.AutoModelForCausalLM
+    try:
+        config = transformers.AutoConfig.from_pretrained(name, trust_remote_code=False)
+        if config.is_encoder_decoder != is_channel:
+            needed = "sequence-to-sequence" if is_channel else "causal language"
+            raise Error(f"{name} can't be the {role} model: that needs a {needed} model")
+        tokeniser = transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=False)
+        # Not float16, in which T5 overflows.
+        model = kind.from_pretrained(name, trust_remote_code=False, dtype=torch.float32)
+    except Error:
+        raise
+    except Exception as error:  # the hub client and each file format have their own
+        raise Error(f"cannot load {name} as the {role} model: {first_line(error)}") from None
+    model.to(backend.device).eval().requires_grad_(False)
+    if is_channel:
+        return ChannelModel(model, tokeniser, prompt, backend)
+    return LanguageModel(model, tokeniser, backend)
+
+
+class _BackendLinear(TorchFunctionMode):
+    """Sends a model's matrix products to the backend, which is twice as fast on some CPUs."""
+
+    def __init__(self, ops: Ops) -> None:
+        super().__init__()
+        self._linear = ops.linear
+
+    def __torch_function__(
+        self, function: Any, types: Any, inputs: Any = (), keywords: Any = None
+    ) -> Any:
+        if function is torch.addmm and not keywords and inputs[0].dim() == 1:  # as GPT-2 has them
+            bias, x, weight = inputs
+            return self._linear(x, weight.T, bias)
+        function = self._linear if function is torch.nn.functional.linear else function
+        return function(*inputs, **keywords or {})
+
+
+class _Tokeniser:
+    """One way of calling a Hugging Face tokeniser."""
+
+    _lock = threading.Lock()  # tokenisers change their own state during a call
+
+    def __init__(
+        self, tokeniser: Any, field: str = "text", prompt: str = "", end: int | None = None
+    ) -> None:
+        """With an `end`, that token takes the place of the tokeniser's own special ones."""
+        self._tokeniser, self._field, self._prompt = tokeniser, field, prompt
+        self._ending = [] if end is None else [end]
+
+    def encode(self, texts: Sequence[str]) -> list[list[int]]:
+        if not texts:
+            return []
+        with self._lock:
+            encoded = self._tokeniser(
+                **{self._field: [self._prompt + text for text in texts]},
+                add_special_tokens=not self._ending,
+                split_special_tokens=True,  # a `</s>` in a user's sentence is text
+                verbose=False,
+            )
+        return [[*ids, *self._ending] for ids in encoded["input_ids"]]
+
+    def pieces(self, ids: Sequence[int]) -> list[str]:
+        with self._lock:
+            return self._tokeniser.convert_ids_to_tokens(list(ids))
+
+
+class _Pretrained(Scorer):
+    def __init__(self, role: str, model: Any, predicts: _Tokeniser, backend: Backend) -> None:
+        super().__init__(role)
+        self._model, self._predicts, self._backend = model, predicts, backend
+        config = model.config.get_text_config(decoder=True)
+        self.limit = min(getattr(config, "max_position_embeddings", 0) or self.limit, self.limit)
+        self._tokens_at_once = backend.pretrained_logits_at_once // config.vocab_size
+
+    def pieces(self, ids: Sequence[int]) -> list[str]:
+        return self._predicts.pieces(ids)
+
+    def _log_probs(self, **inputs: Tensor) -> Tensor:
+        inputs = {name: tensor.to(self._backend.device) for name, tensor in inputs.items()}
+        with _BackendLinear(self._backend.ops):
+            return log_softmax(self._model(**inputs, use_cache=False).logits)
+
+
+class ChannelModel(_Pretrained):
+    def __init__(self, model: Any, tokeniser: Any, prompt: str, backend: Backend) -> None:
+        super().__init__("channel", model, _Tokeniser(tokeniser, "text_target"), backend)
+        self._reads = self._counts = _Tokeniser(tokeniser)
+        if prompt.strip():
+            self._reads = _Tokeniser(tokeniser, prompt=f"{prompt.strip()} ")
+
+    def ids(self, pairs: Pairs) -> tuple[Ragged | None, Ragged]:
+        return pairs.targets.ids(self._reads), pairs.source_ids(self._predicts)
+
+    def lengths(self, pairs: Pairs) -> tuple[np.ndarray, np.ndarray]:
+        return pairs.source_ids(self._predicts).lengths(), pairs.targets.ids(self._counts).lengths()
+
+    def _score(self, read: Ragged | None, predicted: Ragged, owners: np.ndarray) -> np.ndarray:
+        def score(read: Padded, predicted: Padded) -> Tensor:
+            labels = predicted.ids.masked_fill(~predicted.mask, -100)
+            log_probs = self._log_probs(
+                input_ids=read.ids,
+                attention_mask=read.mask.long(),
+                decoder_input_ids=self._model.prepare_decoder_input_ids_from_labels(labels),
+            )
+            return _picked(log_probs, predicted.ids)
+
+        assert read
+        return score_as_rows(read, predicted, self._tokens_at_once, score)
+
+
+class LanguageModel(_Pretrained):
+    """Scores a sentence between the model's start and end tokens."""
+
+    def __init__(self, model: Any, tokeniser: Any, backend: Backend) -> None:
+        end = tokeniser.eos_token_id
+        super().__init__("lm", model, _Tokeniser(tokeniser, end=end), backend)
+        self._start = end if tokeniser.bos_token_id is None else tokeniser.bos_token_id
+        if end is None or not self._is_causal():
+            raise Error(
+                f"{model.name_or_path} can't be the lm model: that needs a causal language model"
+            )
+        self._takes_trees = self._reads_trees_rightly()
+
+    def ids(self, pairs: Pairs) -> tuple[Ragged | None, Ragged]:
+        return None, pairs.targets.ids(self._predicts)
+
+    def lengths(self, pairs: Pairs) -> tuple[np.ndarray, np.ndarray]:
+        return pairs.source_ids(self._predicts).lengths(), self.ids(pairs)[1].lengths()
+
+    def _score(self, read: Ragged | None, predicted: Ragged, owners: np.ndarray) -> np.ndarray:
+        return self._as_trees(predicted, owners) if self._takes_trees else self._as_rows(predicted)
+
+    def _as_rows(self, sequences: Ragged) -> np.ndarray:
+        def score(read: Padded, predicted: Padded) -> Tensor:
+            everything = torch.ones_like(read.ids)
+            log_probs = self._log_probs(input_ids=read.ids, attention_mask=everything)
+            return _picked(log_probs, predicted.ids)
+
+        previous = Ragged(np.roll(sequences.values, 1), sequences.starts)
+        previous.values[previous.starts[:-1]] = self._start
+        return score_as_rows(previous, sequences, self._tokens_at_once, score)
+
+    def _as_trees(self, sequences: Ragged, groups: np.ndarray) -> np.ndarray:
+        def score(forest: Forest, rows: np.ndarray) -> Tensor:
+            forest = forest.to(self._backend.device)
+            log_probs = self._log_probs(
+                input_ids=forest.tokens,
+                position_ids=forest.depths,
+                attention_mask=(~forest.visible()).float() * torch.finfo(torch.float32).min,
+            )
+            return log_probs.flatten(0, 1)[forest.edge_nodes, forest.edge_tokens]
+
+        return score_as_trees(sequences, groups, self._start, self._tokens_at_once, score)
+
+    def _is_causal(self) -> bool:
+        """A masked LM also loads as a causal one, and would then see what it has to predict."""
+        log_probs = self._as_rows(Ragged.of([(5, 6, 7, 8), (5, 9, 10, 11)]))
+        return abs(log_probs[0] - log_probs[4]) < 1e-3
+
+    def _reads_trees_rightly(self) -> bool:
+        """Models with ALiBi, recurrence or sliding windows ignore or reject a tree's mask."""
+        if getattr(self._model.config.get_text_config(decoder=True), "sliding_window", None):
+            return False
+        probe = Ragged.of([(5, 6, 7, 8, 9), (5, 6, 10, 11, 12), (5, 13, 14, 15, 16)])
+        try:
+            as_trees = self._as_trees(probe, np.zeros(len(probe), int))
+        except (RuntimeError, TypeError, ValueError, IndexError):
+            return False
+        return np.allclose(as_trees, self._as_rows(probe), atol=2e-4, rtol=0)
+
+
+def _picked(log_probs: Tensor, tokens: Tensor) -> Tensor:
+    return log_probs.gather(-1, tokens.to(log_probs.device)[..., None])[..., 0]

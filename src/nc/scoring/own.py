@@ -1,0 +1,57 @@
+"""Our own models as scorers of whole sentences."""
+
+import math
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+from torch import Tensor
+
+from nc.backends import Backend
+from nc.models.model import Model
+from nc.scoring.prefix_tree import score_as_trees
+from nc.scoring.scorer import Scorer, score_as_rows
+from nc.text.batches import Forest, Ragged
+from nc.text.sentences import Pairs
+
+
+class ModelScorer(Scorer):
+    """Models in one role, on the same vocabularies. Several average their probabilities."""
+
+    def __init__(self, role: str, models: Sequence[Model], backend: Backend) -> None:
+        super().__init__(role)
+        self.models, self.model, self._backend = models, models[0], backend
+
+    def ids(self, pairs: Pairs) -> tuple[Ragged | None, Ragged]:
+        reads, predicts = self.model.source, self.model.target
+        if reads and self.role == "channel":
+            return pairs.targets.ids(reads), pairs.source_ids(predicts)
+        return pairs.source_ids(reads) if reads else None, pairs.targets.ids(predicts)
+
+    def lengths(self, pairs: Pairs) -> tuple[np.ndarray, np.ndarray]:
+        sides = [self.model.source or self.model.target, self.model.target]
+        source, target = sides[::-1] if self.role == "channel" else sides
+        return pairs.sources.ids(source).lengths(pairs.owners), pairs.targets.ids(target).lengths()
+
+    def pieces(self, ids: Sequence[int]) -> list[str]:
+        return [self.model.target.pieces[i] for i in ids]
+
+    def _score(self, read: Ragged | None, predicted: Ragged, owners: np.ndarray) -> np.ndarray:
+        each = [self._score_with(model, read, predicted, owners) for model in self.models]
+        return np.logaddexp.reduce(each) - math.log(len(each)) if each[1:] else each[0]
+
+    def _score_with(
+        self, model: Model, read: Ragged | None, predicted: Ragged, owners: np.ndarray
+    ) -> np.ndarray:
+        score, tokens = partial(self._backend.score, model.network), self._backend.tokens_at_once
+        if read and self.role == "channel":  # each reads another target, so they share nothing
+            return score_as_rows(read, predicted, tokens, score)
+
+        def score_edges(forest: Forest, rows: np.ndarray) -> Tensor:
+            return score(read.padded(rows) if read else None, forest)
+
+        # Reading backwards twice restores the order.
+        order = predicted.places(np.arange(len(predicted)), model.right_to_left)
+        as_trained = Ragged(predicted.values[order], predicted.starts)
+        start = model.network.shape.start_id
+        return score_as_trees(as_trained, owners, start, tokens, score_edges)[order]

@@ -1,0 +1,1 @@
+"""From scored candidates to a choice: the n-best list, features, weights, explanations."""

@@ -1,0 +1,36 @@
+"""Why a translation won, and which source words it seems to leave out."""
+
+import itertools
+from dataclasses import dataclass
+
+import numpy as np
+
+from nc.backends import Backend
+from nc.scoring.scorer import Scorer
+from nc.text.sentences import Pairs
+
+# A word is flagged when the channel gives one of its tokens a lower log-probability than this.
+UNACCOUNTED_BELOW = -7.0
+
+WordScores = list[tuple[str, float]]
+
+
+@dataclass(slots=True)
+class Explanation:
+    shares: dict[str, float]  # of the score, by model
+    direct_choice: str  # what plain beam search gives
+    direct_choice_shares: dict[str, float]
+    unaccounted: WordScores  # source words, with the channel's log-probability
+
+
+def word_log_probs(channel: Scorer, pairs: Pairs, backend: Backend) -> list[WordScores]:
+    """Each source word, with the channel's log-probability of its least likely token."""
+    scored = []
+    for owner, log_probs in zip(pairs.owners, channel.in_batches(pairs, backend), strict=True):
+        words = pairs.sources[owner].split()
+        prefixes = [" ".join(words[:count]) for count in range(1, len(words) + 1)]
+        ends = channel.lengths(Pairs.of(prefixes, [""] * len(words)))[0] - 1
+        spans = itertools.pairwise(np.append(0, ends))
+        least = (min(log_probs[start:end], default=0.0) for start, end in spans)
+        scored.append(list(zip(words, least, strict=True)))
+    return scored

@@ -1,0 +1,104 @@
+"""The n-best list that search and files both produce, and the one function that ranks it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from nc.backends import Backend
+from nc.scoring.scorer import Scorer
+from nc.selection.weights import Weights
+from nc.text.batches import Ragged
+from nc.text.sentences import Pairs, Sentences
+
+ABSENT = -1  # fills the ranking of a list that is shorter than others
+_LAST_RESORT = -1e30
+
+
+@dataclass(frozen=True)
+class NBest:
+    """The candidates for some sources. Each array has an entry for each candidate."""
+
+    pairs: Pairs
+    features: dict[str, np.ndarray]
+    indices: np.ndarray  # in the list that the candidate came in
+    source_lengths: np.ndarray
+    target_lengths: np.ndarray
+    is_empty: np.ndarray
+
+    @classmethod
+    def concatenate(cls, pieces: Sequence["NBest"]) -> "NBest":
+        """Lists for the same sources, with the same features."""
+        first = pieces[0]
+        targets = Sentences.concatenate([piece.pairs.targets for piece in pieces])
+        owners, *columns = map(np.concatenate, zip(*(p._columns() for p in pieces), strict=True))
+        features = {n: np.concatenate([p.features[n] for p in pieces]) for n in first.features}
+        return cls(Pairs(first.pairs.sources, targets, owners), features, *columns)
+
+    def __len__(self) -> int:
+        return len(self.indices)
+
+    def take(self, rows: np.ndarray) -> "NBest":
+        _, *columns = (column[rows] for column in self._columns())
+        features = {name: values[rows] for name, values in self.features.items()}
+        return NBest(self.pairs.take(rows), features, *columns)
+
+    def shares(self, weights: Weights) -> dict[str, np.ndarray]:
+        return weights.shares(self.features, self.source_lengths, self.target_lengths)
+
+    def scores(self, weights: Weights) -> np.ndarray:
+        first, *others = self.shares(weights).values()
+        for share in others:
+            first += share
+        return first
+
+    def rank(self, weights: Weights, only_best: bool = False) -> np.ndarray:
+        """The rows of each source's candidates, best first: [sources, candidates].
+
+        Weights that are columns of trials give [trials, sources, candidates].
+        """
+        slots, handicaps = self._grid
+        scores = self.scores(weights).take(slots, axis=-1) if len(self) else np.zeros(slots.shape)
+        scores += handicaps
+        order = scores.argmax(-1, keepdims=True) if only_best else (-scores).argsort(stable=True)
+        return slots[np.arange(len(slots))[:, None], order]
+
+    def rescored(self, scorers: Mapping[str, Scorer]) -> "NBest":
+        """With each scorer's log-probability as a feature."""
+        added = {name: one.token_log_probs(self.pairs).sums() for name, one in scorers.items()}
+        return replace(self, features=self.features | added)
+
+    def rescored_in_batches(self, scorers: Mapping[str, Scorer], backend: Backend) -> "NBest":
+        """A source's candidates stay together, so that their prefixes can be shared."""
+        added = {name: np.zeros(len(self)) for name in scorers}
+        owners, groups = self.pairs.owners, self._groups
+        sizes = 1 + np.bincount(owners, self.target_lengths, len(groups)).astype(int)
+
+        def work(batch: np.ndarray) -> NBest:
+            return self.take(groups.take(batch).values).rescored(scorers)
+
+        for batch, done in backend.map(work, sizes) if scorers and len(self) else ():
+            for name, values in added.items():
+                values[groups.take(batch).values] = done.features[name]
+        return replace(self, features=self.features | added)
+
+    def _columns(self) -> tuple[np.ndarray, ...]:
+        lengths = self.source_lengths, self.target_lengths
+        return self.pairs.owners, self.indices, *lengths, self.is_empty
+
+    @cached_property
+    def _groups(self) -> Ragged:
+        """The rows of each source's candidates."""
+        counts = np.bincount(self.pairs.owners, minlength=len(self.pairs.sources))
+        return Ragged.cut(self.pairs.owners.argsort(stable=True), counts)
+
+    @cached_property
+    def _grid(self) -> tuple[np.ndarray, np.ndarray]:
+        """`_groups` as a matrix, and what keeps its gaps, and empty text, at the end."""
+        counts = self._groups.lengths()
+        is_filled = np.arange(counts.max(initial=1)) < counts[:, None]
+        slots, handicaps = np.full(is_filled.shape, ABSENT), np.full(is_filled.shape, -np.inf)
+        slots[is_filled] = self._groups.values
+        handicaps[is_filled] = _LAST_RESORT * self.is_empty[self._groups.values]
+        return slots, handicaps

@@ -1,0 +1,1 @@
+"""Atomic files, locks, validated settings and the tensor container."""

@@ -1,0 +1,208 @@
+"""The public API: a system of models that translates, reranks and scores."""
+
+import logging
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from nc import limits
+from nc.backends import Precision, choose_backend
+from nc.errors import Error
+from nc.models.config import ROLES, Role
+from nc.scoring.own import ModelScorer
+from nc.selection.choice import Translation
+from nc.selection.features import FeatureSet, Normalisation
+from nc.selection.weights import Weights
+from nc.system.candidates import file_features, require_features, scored_lists
+from nc.system.config import BUNDLED, FILE, SystemConfig
+from nc.system.decoder import Decoder
+from nc.system.inputs import (
+    Candidate,
+    check_paired,
+    checked_candidates,
+    checked_lines,
+    checked_numbers,
+)
+from nc.system.models import Models, find_model
+from nc.system.options import DecodingOptions, ScoringOptions
+from nc.text.lines import clean
+from nc.text.sentences import Pairs
+
+log = logging.getLogger(__name__)
+
+TokenScores = list[tuple[str, float]]
+
+
+class System:
+    def __init__(self, config: SystemConfig, models: Models, folder: Path = Path()) -> None:
+        self.config, self.models, self.folder = config, models, folder
+        self._said: set[str] = set()
+
+    @classmethod
+    def load(
+        cls,
+        folder: str | Path | SystemConfig | None = None,
+        device: str | torch.device = "auto",
+        *,
+        threads: int | None = None,
+        precision: Precision | None = None,
+        cuda_graphs: bool = True,
+        plain: bool = False,
+        channel: str | Path | None = None,
+        lm: str | Path | None = None,
+        channel_prompt: str = "",
+    ) -> "System":
+        """Load a system's folder, by default the bundled German to English one.
+
+        `channel` and `lm` replace its own: each is one of our model files, another system's
+        folder, or a Hugging Face name or folder. `precision` is float16 on CUDA, else float32.
+        `plain` runs on plain PyTorch, without what makes a device fast.
+        """
+        if isinstance(folder, SystemConfig):
+            config, folder = folder, Path()
+        else:
+            folder = BUNDLED if folder is None else Path(folder)
+            config = SystemConfig.read(folder)
+        backend = choose_backend(device, threads, precision, cuda_graphs, plain)
+        replaced: dict[Role, str | Path | None] = {"channel": channel, "lm": lm}
+        for role, name in replaced.items():
+            if name:
+                prompt = channel_prompt if role == "channel" else ""
+                config = config.with_model(role, find_model(name, role, prompt))
+        return cls(config, Models.load(config, folder, backend), folder)
+
+    @classmethod
+    def of_scorers(cls, **options: Any) -> "System":
+        """Just a `channel` and an `lm`, which is enough to `rerank` and `score`."""
+        return cls.load(SystemConfig(), **options)
+
+    @property
+    def files(self) -> list[Path]:
+        return [self.folder / FILE, *self.config.models.paths(self.folder)]
+
+    def decoder(self, **options: Any) -> Decoder:
+        """What `translate` calls, to be called again and again with the same options."""
+        parsed = DecodingOptions.parse(options)
+        features = self.models.feature_set(parsed.models, parsed.mode, not parsed.unnormalised)
+        weights = self._weights(features, parsed)
+        if "direct" not in weights.features:
+            raise Error("the direct weight must be above 0: the direct model proposes the tokens")
+        return Decoder(self.models, self.config, features, weights, parsed)
+
+    def translate(self, lines: Iterable[str], **options: Any) -> list[Translation]:
+        """One translation for each line, in order. Keywords are named as `decode`'s flags are."""
+        return self.decoder(**options)(lines)
+
+    def rerank(
+        self,
+        sources: Iterable[str],
+        candidates: Iterable[Iterable[str | Candidate]],
+        feature_weights: Mapping[str, float] | None = None,
+        log_probs: Sequence[str] | None = None,
+        **options: Any,
+    ) -> list[Translation]:
+        """The best of each source's candidates. Its `nbest` has all of them, best first.
+
+        `log_probs` names the candidates' features that are to be divided by length.
+        """
+        parsed = ScoringOptions.parse(options)
+        sources, offers = checked_lines(sources, "source"), checked_candidates(candidates)
+        check_paired(sources, offers, "candidate lists")
+        if not any(offers):
+            return [Translation("", 0.0, {}, nbest=[Translation("", 0.0, {})]) for _ in offers]
+        features = self.models.feature_set(parsed.models, normalised=not parsed.unnormalised)
+        given = checked_numbers(feature_weights or {}, "`feature_weights=`")
+        weights = self.reranking_weights(features, offers, parsed, given, log_probs)
+        self._say_once(logging.INFO, f"reranking with {weights.as_flags()}")
+        lists = scored_lists(sources, offers, self.models.scorers(features, weights), self.models)
+        return lists.shortlist(weights, None).translations(weights, limits.CANDIDATES, indexed=True)
+
+    def score(
+        self, sources: Iterable[str], targets: Iterable[str]
+    ) -> list[dict[str, float | None]]:
+        """Each model's log-probability of each pair, or None where it is too long for the model."""
+        return [
+            {name: sum(p for _, p in tokens) if tokens else None for name, tokens in models.items()}
+            for models in self.score_tokens(sources, targets)
+        ]
+
+    def score_tokens(
+        self, sources: Iterable[str], targets: Iterable[str], models: str | None = None
+    ) -> list[dict[str, TokenScores | None]]:
+        """As `score`, but each token that a model predicts, with its log-probability."""
+        sources, targets = checked_lines(sources, "source"), checked_lines(targets, "target")
+        check_paired(sources, targets, "targets")
+        pairs = Pairs.of(list(map(clean, sources)), list(map(clean, targets)))
+        scorers = self.models.scorers(self.models.feature_set(models))
+        scored: list[dict[str, TokenScores | None]] = [dict.fromkeys(scorers) for _ in sources]
+        for name, scorer in scorers.items():
+            rows, (_, predicted) = np.flatnonzero(scorer.fits(pairs)), scorer.ids(pairs)
+            found = scorer.in_batches(pairs.take(rows), self.models.backend)
+            for row, log_probs in zip(rows.tolist(), found, strict=True):
+                scored[row][name] = list(zip(scorer.pieces(predicted[row]), log_probs, strict=True))
+        return scored
+
+    def reversed(self) -> "System":
+        """The channel model as a direct one, translating the other way, as for back-translation."""
+        channel = self.models.others.get("channel")
+        if not isinstance(channel, ModelScorer):
+            raise Error("translating in reverse needs a trained or converted channel model")
+        config = SystemConfig(
+            source_language=self.config.target_language,
+            target_language=self.config.source_language,
+            usual_length=self.config.usual_length,
+        )
+        return System(config, Models([channel.model], {}, self.models.backend), self.folder)
+
+    def with_weights(self, tuned: Mapping[FeatureSet, Weights]) -> "System":
+        return System(self.config.with_weights(tuned), self.models, self.folder)
+
+    def reranking_weights(
+        self,
+        features: FeatureSet,
+        offers: Sequence[Sequence[Candidate]],
+        options: ScoringOptions,
+        given: Mapping[str, float],
+        log_probs: Sequence[str] | None = None,
+    ) -> Weights:
+        """The system's own weights, or those that it has tuned on such candidates."""
+        kinds = file_features(offers, log_probs)
+        tuned = self.config.weights.get(features.with_file.name)
+        needed = tuned.without_zeros().features.keys() - set(ROLES) if tuned else set()
+        if tuned and (needed <= kinds.keys() or not self.config.is_tuned(features)):
+            features = features.with_file
+            require_features(sorted(needed - given.keys()), kinds)
+            if log_probs is None:
+                kinds |= {name: tuned.normalisation_of(name) for name in needed & kinds.keys()}
+        elif not (self.models.direct or given):  # the engine's own takes the direct model's place
+            given = {name: 1.0 for name in ("F0", "log_prob") if name in kinds}
+        require_features((name for name, weight in given.items() if weight), kinds)
+        return self._weights(features, options, given, kinds)
+
+    def _weights(
+        self,
+        features: FeatureSet,
+        options: ScoringOptions,
+        of_file: Mapping[str, float] | None = None,
+        kinds: Mapping[str, Normalisation] | None = None,
+    ) -> Weights:
+        """The stored weights with those that were given laid over them, less any that are 0."""
+        for role in ROLES[1:]:
+            if getattr(options, f"{role}_weight") and role not in features.roles:
+                raise Error(f"there is a {role} weight, but {features.name} has no such model")
+        given = options.overrides(features.roles) | dict(of_file or {})
+        if not self.config.is_tuned(features) and set(features.roles) - {"direct", *given}:
+            advice = f"{features.name} is untuned: `noisy-channel tune` finds its weights"
+            self._say_once(logging.WARNING, advice)
+        weights = self.config.weights_of(features, kinds).updated(given).without_zeros()
+        if not weights.features:
+            raise Error("there is nothing to score with: give a model or a feature a weight")
+        return weights
+
+    def _say_once(self, level: int, message: str) -> None:
+        if message not in self._said:
+            self._said.add(message)
+            log.log(level, "%s", message)

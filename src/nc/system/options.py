@@ -1,0 +1,78 @@
+"""What a user can ask of a decoder. Flags, recipe keys and keywords are these same names."""
+
+from typing import Annotated, Any, ClassVar, Literal, Self
+
+from pydantic import Field, model_validator
+
+from nc import limits
+from nc.storage.schema import Schema
+
+Mode = Literal["online", "exact", "rerank", "direct"]
+ListSize = Annotated[int, Field(ge=1, le=limits.BEAM)]
+LIST_SIZE = 50
+
+
+class ScoringOptions(Schema):
+    key_format: ClassVar[str] = "`{}=`"
+
+    models: str | None = None
+    """The models to use, such as CH+DIR+LM or ENS+RL. By default, all that the mode can."""
+    unnormalised: bool = False
+    """Don't divide log-probabilities by the lengths s and t: the paper's ablation."""
+    lambda_: float | None = Field(None, alias="lambda", ge=0)
+    """The channel weight and the LM weight at once."""
+    channel_weight: float | None = Field(None, ge=0)
+    """The weight of log p(x|y). 0 leaves the model out."""
+    lm_weight: float | None = Field(None, ge=0)
+    """The weight of log p(y)."""
+    r2l_weight: float | None = Field(None, ge=0)
+    """The weight of the right-to-left model."""
+    direct_weight: float | None = Field(None, ge=0)
+    """The weight of log p(y|x), which is 1 in the paper."""
+    lenpen: float | None = Field(None, ge=-10, le=10)
+    """Finished scores are divided by length to this power: higher favours longer output."""
+
+    def overrides(self, roles: list[str]) -> dict[str, float]:
+        """The weights that were given, for `Weights.updated`."""
+        shared = {role: self.lambda_ for role in ("channel", "lm") if role in roles}
+        own = {role: getattr(self, f"{role}_weight") for role in roles}
+        given = [*shared.items(), *own.items(), ("lenpen", self.lenpen)]
+        return {name: value for name, value in given if value is not None}
+
+
+class DecodingOptions(ScoringOptions):
+    mode: Mode = "online"
+    """online: the noisy channel search. exact: the paper's, with nothing approximated.
+    rerank: rescore an n-best list. direct: plain beam search."""
+    beam: int = Field(5, ge=1, le=limits.BEAM)
+    """Hypotheses kept at each step (k1). It is widened to nbest, or to the list size."""
+    k2: int = Field(10, ge=1, le=limits.K2)
+    """Next tokens that each beam offers in online search."""
+    list_size: ListSize | None = None
+    """How many hypotheses --mode rerank rescores. By default 50, or nbest if that is more."""
+    nbest: ListSize | None = None
+    """Return this many hypotheses."""
+    explain: bool = False
+    """Show each model's share of the score, and source words that seem to be left out."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _exact_is_a_mode(cls, values: Any) -> Any:
+        if isinstance(values, dict) and (values := dict(values)).pop("exact", False):
+            if (mode := values.get("mode", "online")) not in ("online", "exact"):
+                raise ValueError(f"exact is a kind of online search, and the mode is {mode}")
+            values["mode"] = "exact"
+        return values
+
+    @model_validator(mode="after")
+    def _only_reranking_has_a_list(self) -> Self:
+        if self.list_size and self.mode != "rerank":
+            raise ValueError("`list_size=` goes with `mode=rerank`")
+        return self
+
+    @property
+    def hypotheses(self) -> int:
+        """How many a search has to find."""
+        if self.mode == "rerank":
+            return self.list_size or max(LIST_SIZE, self.nbest or 1)
+        return max(self.beam, self.nbest or 1)

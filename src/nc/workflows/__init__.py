@@ -1,0 +1,1 @@
+"""Jobs of several stages, from text to a tuned system."""
