@@ -1,6 +1,7 @@
 import bz2
 import gzip
 import lzma
+import re
 import unicodedata
 
 import pytest
@@ -12,7 +13,7 @@ import nc
 from nc import limits
 from nc.text.batches import by_length
 from nc.text.lines import clean, open_output, read_aligned, read_lines
-from nc.text.splitting import UsualLength, split_line
+from nc.text.splitting import shortened
 from nc.text.vocabulary import EOS, Vocabulary
 
 LINES = ["Schöne Grüße", "", "bis bald"]
@@ -52,8 +53,9 @@ def test_other_encodings_are_named_and_then_read(tmp_path, encoding, line):
     assert list(read_lines(tmp_path / "text", encoding)) == ["Hallo", *LINES]
 
 
-def test_old_mac_line_ends_are_not_taken_for_one_long_line(tmp_path):
-    (tmp_path / "text").write_bytes(TEXT.replace("\n", "\r").encode())
+@pytest.mark.parametrize("text", [TEXT, "one\ntwo"])
+def test_old_mac_line_ends_are_not_taken_for_one_long_line(tmp_path, text):
+    (tmp_path / "text").write_bytes(text.replace("\n", "\r").encode())
     with pytest.raises(nc.Error, match="end in CR alone"):
         list(read_lines(tmp_path / "text"))
 
@@ -94,7 +96,7 @@ def test_any_text_survives_the_vocabulary(vocabulary, text):
     assert ids.count(EOS) == 1
 
 
-@given(st.text().map(clean).filter(lambda text: "▁" not in text))
+@given(st.text().map(clean).filter(lambda text: not {"▁", "\ufffd"} & set(text)))
 def test_encoding_is_lossless(vocabulary, text):
     assert vocabulary.decode(vocabulary.encode([text])[0]) == text
 
@@ -108,25 +110,29 @@ def test_ids_are_in_order_of_frequency_and_line_ends_are_never_emitted(vocabular
 @pytest.mark.parametrize(
     ("line", "parts"),
     [
-        ("Ich gehe. Du bleibst! Oder?", ["Ich gehe.", "Du bleibst!", "Oder?"]),
-        ("Dr. Weber kam am 3. Mai.", ["Dr. Weber kam am 3. Mai."]),
+        ("a b; c d e, f g h", ["a b;", "c d e, f g h"]),
         ("a b c, d e f g h", ["a b c,", "d e f g h"]),
         ("a b c d e f g h", ["a b c d", "e f g h"]),
-        ("", []),
     ],
 )
-def test_lines_are_split_at_sentences_then_clauses_then_spaces(line, parts):
-    assert split_line(line, "de", UsualLength(tokens=6), lambda text: len(text.split())) == parts
+def test_long_sentences_are_cut_at_clauses_then_spaces(line, parts):
+    assert list(map(str.strip, shortened(line, lambda text: len(text.split()) <= 6))) == parts
 
 
-@given(
-    st.text('aB .,!?"“„;:()1。…', max_size=200).map(clean) | st.text().map(clean),
-    st.integers(2, 40),
-)
-def test_splitting_loses_nothing(line, tokens):
-    parts = split_line(line, "de", UsualLength(tokens=tokens), len)
-    assert "".join(parts).replace(" ", "") == line.replace(" ", "")
-    assert all(0 < len(part) <= tokens for part in parts)
+@given(st.text('aB .,!?"“„;:()1。…<>/\t😀{}*-', max_size=60) | st.text())
+def test_splitting_loses_nothing(bundled, line):
+    def kept(text):
+        return re.sub(r'[\s"„“”«»]', "", text.replace("ß", "ss").upper().casefold())
+
+    def written(enclosures):
+        return "".join(one.opening + one.closing + written(one.inner) for one in enclosures)
+
+    [found] = bundled.decoder(mode="direct", beam=1).search([line]).lines
+    texts = [
+        piece if isinstance(piece, str) else piece.part.source + written(piece.enclosures)
+        for piece in found.layout.pieces
+    ]
+    assert sorted(kept("".join(texts))) == sorted(kept(clean(line)))
 
 
 @given(st.lists(st.integers(1, 60)), st.integers(1, 200))

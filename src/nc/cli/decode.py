@@ -1,4 +1,5 @@
-from collections import deque
+import logging
+from collections import Counter, deque
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Annotated
@@ -8,10 +9,14 @@ from cyclopts import Parameter
 from nc.backends import ranks
 from nc.cli.flags import Encoding, Flat, Input, Output, SystemFlags
 from nc.cli.output import Format, formatted, stream
+from nc.corpus.tsv import read_glossary
 from nc.errors import Error
+from nc.selection.confidence import DOUBTFUL_BELOW
 from nc.storage.schema import read_toml
 from nc.system.options import DecodingOptions
 from nc.text.lines import STANDARD_STREAM, chunks, chunks_as_ready, read_lines
+
+log = logging.getLogger(__name__)
 
 
 def decode(
@@ -20,6 +25,7 @@ def decode(
     output: Output = STANDARD_STREAM,
     format: Format = "text",
     recipe: Path | None = None,
+    glossary: Path | None = None,
     exact: bool = False,
     reverse: bool = False,
     encoding: Encoding = "utf-8",
@@ -36,6 +42,8 @@ def decode(
         jsonl and moses carry scores and n-best lists.
     recipe
         A TOML file of search flags, such as those in decode/. Flags given here win.
+    glossary
+        A file with a source term, a tab and its target term on each line.
     exact
         Short for --mode exact.
     reverse
@@ -53,13 +61,20 @@ def decode(
     if DecodingOptions.parse(options).explain and format == "moses":
         raise Error("--explain needs --format text or jsonl")
     system = models.load()
-    decoder = (system.reversed() if reverse else system).decoder(**options)
+    translator = system.reversed() if reverse else system
+    languages = translator.config.source_language, translator.config.target_language
+    terms = read_glossary(glossary, languages, encoding) if glossary else None
+    decoder = translator.decoder(terms, **options)
+    counts: Counter[bool] = Counter()  # of lines, by whether they are doubtful
 
-    def render(numbered: Sequence[tuple[int, str]]) -> list[str]:
-        translations = decoder(line for _, line in numbered)
-        return [
-            formatted(n, one, format) for (n, _), one in zip(numbered, translations, strict=True)
-        ]
+    def render(numbered: Sequence[tuple[int, str]]) -> list[tuple[str, float | None]]:
+        found = zip(numbered, decoder(line for _, line in numbered), strict=True)
+        return [(formatted(number, one, format), one.confidence) for (number, _), one in found]
+
+    def counted(rendered: tuple[str, float | None]) -> str:
+        text, confidence = rendered
+        counts[(confidence or 0) < DOUBTFUL_BELOW] += 1
+        return text
 
     size = system.models.backend.lines_at_once * 5 // max(decoder.options.hypotheses, 5)
     size *= ranks.count()
@@ -67,5 +82,9 @@ def decode(
     is_file = input.is_file() and input != STANDARD_STREAM
     if is_file and ranks.rank() == 0:
         deque(read_lines(input, encoding), maxlen=0)  # a bad last line shouldn't cost hours
-    inputs = [input, *system.files, *filter(None, [recipe])]
-    stream(render, (chunks if is_file else chunks_as_ready)(lines, size), output, inputs)
+    inputs = [input, *system.files, *filter(None, [recipe, glossary])]
+    stream(render, (chunks if is_file else chunks_as_ready)(lines, size), output, inputs, counted)
+    log.info(
+        "%d of %d lines are doubtful, with a confidence under %s",
+        *(counts[True], counts.total(), DOUBTFUL_BELOW),
+    )

@@ -1,6 +1,5 @@
 """Flags that several verbs share."""
 
-import re
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any
@@ -13,6 +12,7 @@ from nc.errors import Error
 from nc.interop import nbest
 from nc.system.api import System
 from nc.system.inputs import Candidate
+from nc.text.languages import language_of_file
 from nc.text.lines import read_aligned
 from nc.training.recipe import Recipe
 
@@ -94,7 +94,7 @@ class DataFlags:
     def recipe(self, path: Path | None) -> Recipe:
         """The recipe at `path`, if any, with these flags laid over it."""
         recipe = Recipe.read(path)
-        endings = _language_of(self.source), _language_of(self.target or self.valid_target)
+        endings = language_of_file(self.source), language_of_file(self.target or self.valid_target)
         source, target = endings if endings[0] != endings[1] else (None, None)
         changes = {
             "source_language": self.source_language or source,
@@ -154,8 +154,3 @@ def read_test_set(
         raise Error(f"{source} has no text")
     sources, *streams = map(list, zip(*rows, strict=True))
     return list(map(nbest.without_marks, sources)) if is_engine_input else sources, streams
-
-
-def _language_of(file: str | None) -> str | None:
-    match = re.search(r"\.(?!gz$|xz$|in$)([a-z]{2})(\.txt)?(\.(gz|bz2|xz|zst))?$", file or "")
-    return match[1] if match else None

@@ -62,7 +62,9 @@ def formatted(number: int, translation: Translation, format: Format) -> str:
 
 
 def _as_json(translation: Translation) -> dict[str, Any]:
-    record: dict[str, Any] = {k: getattr(translation, k) for k in ("text", "score", "log_probs")}
+    record: dict[str, Any] = {
+        k: getattr(translation, k) for k in ("text", "score", "confidence", "log_probs")
+    }
     if translation.index is not None:
         record["index"] = translation.index
     if translation.nbest:

@@ -11,7 +11,8 @@ from nc.backends import ranks
 from nc.cli.flags import Encoding, Input, Output, SystemFlags
 from nc.cli.output import stream
 from nc.errors import Error
-from nc.text.lines import STANDARD_STREAM, aligned, chunks, lines_or_none, name_of
+from nc.selection.confidence import confidence
+from nc.text.lines import STANDARD_STREAM, aligned, chunks, clean, lines_or_none, name_of
 
 log = logging.getLogger(__name__)
 
@@ -28,7 +29,7 @@ def score(
     encoding: Encoding = "utf-8",
     models: SystemFlags = SystemFlags(),
 ) -> None:
-    """Write each model's log-probability of each pair as a line of JSON, and log perplexities.
+    """Write each pair's log-probabilities and confidence as JSON, and log perplexities.
 
     Parameters
     ----------
@@ -50,20 +51,20 @@ def score(
         sources, targets = ([row[side] or "" for row in rows] for side in (0, -1))
         scored = system.score_tokens(sources, targets, names if source else "LM")
         return [
-            dict.fromkeys(one) if None in row else one
-            for row, one in zip(rows, scored, strict=True)
+            _record(dict.fromkeys(one) if None in row else one, *map(clean, pair))
+            for row, one, *pair in zip(rows, scored, sources, targets, strict=True)
         ]
 
     totals: Counter[str] = Counter()
     counts: Counter[str | None] = Counter()
 
-    def line(scored: dict[str, Any]) -> str:
-        record = {name: pieces and sum(p for _, p in pieces) for name, pieces in scored.items()}
+    def line(record: dict[str, Any]) -> str:
+        scored = record["tokens"] if tokens else record.pop("tokens")
         for name, pieces in scored.items():
             totals[name] += record[name] or 0
             counts[name] += len(pieces or ())
         counts[None] += None in scored.values()
-        return json.dumps(record | ({"tokens": scored} if tokens else {}), ensure_ascii=False)
+        return json.dumps(record, ensure_ascii=False)
 
     files = [source, target] if source else [target]
     pairs = aligned([lines_or_none(file, encoding) for file in files], list(map(name_of, files)))
@@ -80,3 +81,10 @@ def score(
         if counts[name]:
             perplexity = math.exp(min(-total / counts[name], 700))
             log.info("%s: perplexity %.2f over %d tokens", name, perplexity, counts[name])
+
+
+def _record(scored: dict[str, Any], source: str, target: str) -> dict[str, Any]:
+    record = {name: pieces and sum(p for _, p in pieces) for name, pieces in scored.items()}
+    if record.keys() & {"direct", "channel"}:
+        record["confidence"] = confidence(record, source, target)
+    return record | {"tokens": scored}

@@ -28,6 +28,7 @@ from nc.corpus.sources import Reader
 from nc.errors import Error
 from nc.storage import tensor_file
 from nc.storage.files import new_folder
+from nc.text.languages import Language
 from nc.text.lines import chunks, clean
 from nc.text.splitting import UsualLength, sentences_of
 from nc.text.vocabulary import Vocabulary, pack_vocabularies
@@ -158,7 +159,7 @@ class Preparer:
     def _usual_length(self, sources: list[str], vocabulary: Vocabulary | None) -> UsualLength:
         if vocabulary is None:
             return UsualLength()
-        language = self._reader.data.source_language
+        language = Language.named(self._reader.data.source_language)
         tokens = np.quantile(list(map(len, vocabulary.encode(sources))), 0.999, method="higher")
         sentences = np.quantile([len(sentences_of(text, language)) for text in sources], 0.9)
         longest = min(self._settings.max_tokens, limits.PART_TOKENS)

@@ -13,6 +13,7 @@ from nc.corpus.tsv import tsv_pairs
 from nc.errors import Error, first_line, import_extra
 from nc.storage.files import atomic, exclusive
 from nc.storage.schema import Schema
+from nc.text.languages import Language, language_of_file
 from nc.text.lines import aligned, lines_or_none
 
 log = logging.getLogger(__name__)
@@ -55,8 +56,18 @@ class Data(Schema):
             raise Error(f"there is no folder {folder}")
 
         def find(name: str) -> str | None:
-            endings = ("", ".gz", ".bz2", ".xz", ".zst")
-            return next((str(p) for e in endings if (p := folder / (name + e)).is_file()), None)
+            """A file's ending may spell the language in another way."""
+            split, _, language = name.partition(".")
+            wanted = Language.named(language)
+            spellings = [language] + [
+                ending
+                for path in sorted(folder.glob(f"{split}.*"))
+                if (ending := language_of_file(path.name))
+                and Language.named(ending).code == wanted.code
+            ]
+            compressions = ("", ".gz", ".bz2", ".xz", ".zst")
+            paths = (folder / f"{split}.{one}{end}" for one in spellings for end in compressions)
+            return next((str(path) for path in paths if path.is_file()), None)
 
         def parallel(split: str) -> Parallel:
             names = [f"{split}.{self.source_language}", f"{split}.{self.target_language}"]

@@ -2,8 +2,11 @@
 
 import itertools
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 
 from nc.errors import Error
+from nc.text.languages import Language
+from nc.text.lines import clean, read_lines
 
 _HEADERS = [("source", "target"), ("src", "tgt"), ("src", "trg")]
 _TITLE_ROWS = 4  # at most, above a header
@@ -45,6 +48,17 @@ def tsv_pairs(
         yield cells[first], cells[second]
 
 
+def read_glossary(path: Path, languages: tuple[str, str], encoding: str) -> dict[str, str]:
+    terms: dict[str, str] = {}
+    for pair in tsv_pairs(read_lines(path, encoding), str(path), languages, None):
+        source, target = (clean(side or "") for side in pair)
+        if bool(source) != bool(target):
+            raise Error(f"{path}: the term {source or target!r} has nothing on its other side")
+        if source and terms.setdefault(source, target) != target:
+            raise Error(f"{path}: {source!r} is both {terms[source]!r} and {target!r}; keep one")
+    return terms
+
+
 def _header(rows: dict[int, list[str]], languages: tuple[str, str]) -> tuple[int, list[int]]:
     """Its line and the two columns that it names, or 0 and none."""
     for number, cells in itertools.islice(rows.items(), _TITLE_ROWS + 1):
@@ -52,6 +66,10 @@ def _header(rows: dict[int, list[str]], languages: tuple[str, str]) -> tuple[int
         for names in ([language.lower() for language in languages], *_HEADERS):
             if set(names) <= set(titles):
                 return number, [titles.index(one) + 1 for one in names]
+        codes = [Language.named(title).code for title in titles]
+        wanted = [Language.named(language).code for language in languages]
+        if len(set(wanted) - {"und"}) == 2 and set(wanted) <= set(codes):
+            return number, [codes.index(one) + 1 for one in wanted]
     return 0, []
 
 

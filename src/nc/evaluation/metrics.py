@@ -8,6 +8,7 @@ from sacrebleu.metrics import BLEU, CHRF
 from sacrebleu.significance import PairedTest
 
 from nc.errors import Error
+from nc.text.languages import Language
 from nc.text.lines import clean
 
 MetricName = Literal["bleu", "chrf"]
@@ -27,9 +28,8 @@ class Metric:
         if name == "chrf":
             self._metric = CHRF(references=streams)
         else:
-            # sacrebleu's own choice misses "zh-CN", and needs another package for Japanese.
-            tokenise = {"zh": "zh", "ja": "char"}.get(language[:2].lower(), "13a")
-            self._metric = BLEU(tokenize=tokenise, references=streams, force=True)
+            tokeniser = _tokeniser(Language.named(language))
+            self._metric = BLEU(tokenize=tokeniser, references=streams, force=True)
         self._known: dict[tuple[int, str], list[int]] = {}
 
     @property
@@ -77,3 +77,10 @@ class Metric:
                 chosen[i] = int(np.argmax([self.of_statistics(others + row) for row in table]))
                 total = others + table[chosen[i]]
         return [texts[i] for texts, i in zip(candidates, chosen, strict=True)]
+
+
+def _tokeniser(language: Language) -> str:
+    """sacrebleu's own for Japanese and Korean need MeCab, and it has none for Thai or Khmer."""
+    if language.is_chinese:
+        return "zh"
+    return "13a" if language.has_spaces and language.code != "ko" else "char"

@@ -11,9 +11,9 @@ from nc.models.config import Role
 from nc.models.lexicon import Lexicon
 from nc.models.model import Model
 from nc.scoring.own import ModelScorer
+from nc.selection.weights import PLAIN
 from nc.storage.files import new_folder
 from nc.system.config import Pretrained, SystemConfig, copy_model
-from nc.system.decoder import PLAIN
 from nc.system.models import check_role
 from nc.system.options import DecodingOptions
 from nc.system.searcher import Searcher

@@ -15,6 +15,7 @@ from nc.errors import Error, import_extra
 from nc.models.config import ROLES
 from nc.selection.choice import Translation
 from nc.system.inputs import Candidate
+from nc.text.languages import Language
 from nc.text.lines import clean, name_of, on_one_line, read_lines
 from nc.text.segmenters import remove_bpe_marks
 
@@ -58,7 +59,8 @@ def read_candidates(
     shared = set.intersection(*(set(entry.features) for entry in entries)) if entries else set()
     if len({entry.is_summed for entry in entries}) > 1:  # such totals can't be compared
         shared.discard("score")
-    moses = import_extra("sacremoses", "moses").MosesDetokenizer(detokenise) if detokenise else None
+    language = Language.named(detokenise).code
+    moses = import_extra("sacremoses", "moses").MosesDetokenizer(language) if detokenise else None
     lists: list[list[Candidate]] = [[] for _ in sources]
     for entry in entries:
         text = without_marks(entry.text)

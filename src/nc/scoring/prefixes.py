@@ -38,7 +38,7 @@ class ChannelRescorer:
                 )
             else:
                 totals.append(self._backend.score(self._network, read, source).sum(1))
-        return torch.cat(totals)
+        return torch.cat(totals) if totals else prefixes.new_zeros(0, dtype=torch.float32)
 
     def _frugally(self, read: Padded, source: Padded, floors: Tensor | None) -> Tensor:
         """Without padding, and without the full softmax where a bound will do.

@@ -10,6 +10,7 @@ from torch import Tensor
 from nc.backends.plain import Backend, Step
 from nc.errors import not_a_number
 from nc.models.ops import top_k
+from nc.search.constraints import NEVER, Constraints
 from nc.search.protocols import (
     FollowsBeams,
     FullScorer,
@@ -18,8 +19,6 @@ from nc.search.protocols import (
     SearchWeights,
 )
 from nc.text.vocabulary import EOS
-
-NEVER = -torch.inf
 
 
 @dataclass(frozen=True)
@@ -37,6 +36,7 @@ class Scorers:
     direct: FullScorer
     partial: Mapping[str, PartialScorer] = field(default_factory=dict)
     rescorers: Mapping[str, PrefixRescorer] = field(default_factory=dict)
+    constraints: Constraints | None = None
 
     @property
     def names(self) -> list[str]:
@@ -44,7 +44,7 @@ class Scorers:
 
     @property
     def followers(self) -> list[FollowsBeams]:
-        return [self.direct, *self.partial.values()]
+        return [self.direct, *self.partial.values(), *filter(None, [self.constraints])]
 
 
 class Finished(NamedTuple):
@@ -60,6 +60,7 @@ class _Live(NamedTuple):
 
     numbers: Tensor  # [B]
     source_lengths: Tensor  # [B, 1]
+    limits: Tensor  # [B, 1]: the most tokens before EOS
     tokens: Tensor  # [B, K, T]
     log_probs: Tensor  # [B, K, scorers]. A dead beam's direct one is -inf.
     is_blank: Tensor  # [B, K]
@@ -79,16 +80,21 @@ class BeamSearch:
         self._scorers, self._rules, self._backend = scorers, rules, backend
         self._device = device = source_mask.device
         sentences, beams, names = len(source_mask), rules.beams, len(scorers.names)
+        source_lengths = source_mask.sum(1, keepdim=True).float()
+        given = scorers.constraints.prefix_lengths if scorers.constraints else 0
         self._max_steps = int(length_limit(source_mask.shape[1])) + 1
+        self._max_steps += int(given.max()) if isinstance(given, Tensor) else 0
         self._position = torch.zeros(1, dtype=torch.long, device=device)
         self._saw_nan = torch.zeros(names, dtype=torch.bool, device=device)
         self._steps_taken = 0
+        self._is_plain = names == 1 and not scorers.constraints
 
         log_probs = torch.zeros(sentences, beams, names, dtype=torch.float32, device=device)
         log_probs[:, 1:, 0] = NEVER  # all beams start alike, so only one is alive
         self._live = _Live(
             numbers=torch.arange(sentences, device=device),
-            source_lengths=source_mask.sum(1, keepdim=True).float(),
+            source_lengths=source_lengths,
+            limits=torch.as_tensor(length_limit(source_lengths) + given),
             tokens=self._position.new_full((sentences, beams, self._max_steps), EOS),
             log_probs=log_probs,
             is_blank=source_mask.new_ones(sentences, beams),
@@ -141,9 +147,12 @@ class BeamSearch:
         scores = self._rules.weights.prefix_score(totals, live.source_lengths, length)
 
         # Each beam offers EOS at most once, so the best 2K hold K candidates that go on.
-        if len(totals) > 1:  # the direct model's own come as just those, in order
-            scores, best = scores.topk(min(2 * beams, scores.shape[1]))
+        constraints = self._scorers.constraints
+        priorities = constraints.priorities(scores, parents, tokens) if constraints else scores
+        if not self._is_plain:  # the direct model's own come as just those, in order
+            priorities, best = priorities.topk(min(2 * beams, scores.shape[1]))
             parents, tokens, log_probs = (_take(one, best) for one in (parents, tokens, log_probs))
+            scores = _take(scores, best) if constraints else priorities
         ends = tokens == EOS
         if not self._backend.ops.reads_values or ends.any():
             ended = scores.where(ends, NEVER)[:, :beams]
@@ -151,10 +160,11 @@ class BeamSearch:
                 ended, _take(live.tokens, parents[:, :beams]), log_probs[:, :beams], length
             )
 
-        scores, best = scores.masked_fill(ends, NEVER).topk(beams)
+        priorities, best = priorities.masked_fill(ends, NEVER).topk(beams)
         self._advance(_take(parents, best), _take(tokens, best), _take(log_probs, best))
-        live.log_probs[..., 0].masked_fill_(scores == NEVER, NEVER)
-        live.done.logical_or_(self._is_done(scores[:, 0], length))
+        live.log_probs[..., 0].masked_fill_(priorities == NEVER, NEVER)
+        leader = scores.masked_fill(ends, NEVER).amax(1) if constraints else priorities[:, 0]
+        live.done.logical_or_(self._is_done(leader, length))
 
     def _is_done(self, leader: Tensor, length: Tensor) -> Tensor:
         """More than K are worth a step only while the leading beam would be among the K best."""
@@ -167,11 +177,19 @@ class BeamSearch:
         """Parent beams, tokens, and the totals of the direct model and the partial scorers."""
         direct = self._extended_totals()
         sentences, beams, vocabulary_size = direct.shape
-        if len(self._scorers.names) == 1:
+        if self._is_plain:
             # Nothing will reorder the candidates, so only the best of all beams together matter.
             best, flat = top_k(direct.flatten(1), 2 * beams)
             return flat // vocabulary_size, flat % vocabulary_size, {"direct": best}
-        best, tokens = top_k(direct, self._rules.fan_out)
+        if constraints := self._scorers.constraints:
+            required = constraints.restrict(direct, self._live.limits - self._position)
+            best, tokens = top_k(direct, self._rules.fan_out)
+            best, tokens = (
+                torch.cat([best, required], 2),
+                torch.cat([tokens, constraints.required], 2),
+            )
+        else:
+            best, tokens = top_k(direct, self._rules.fan_out)
         totals = {"direct": best.flatten(1)}
         for column, (name, scorer) in enumerate(self._scorers.partial.items(), 1):
             totals[name] = scorer.totals(tokens, self._live.log_probs[..., column]).flatten(1)
@@ -187,7 +205,7 @@ class BeamSearch:
         ending = (log_probs[..., EOS] + so_far).masked_fill_(live.is_blank, NEVER)
         no_more_space = (live.is_blank & (self._position > 0))[..., None]
         log_probs[..., rules.blank] = log_probs[..., rules.blank].masked_fill_(no_more_space, NEVER)
-        at_limit = self._position >= length_limit(live.source_lengths)
+        at_limit = self._position >= live.limits
         log_probs += so_far.masked_fill(at_limit, NEVER)[..., None]
         log_probs[..., EOS] = ending
         return log_probs.index_fill_(-1, rules.never_emitted, NEVER)
@@ -215,6 +233,9 @@ class BeamSearch:
                     floors = -slack[rows, columns] / factor
                 totals[name][rows, columns] = scorer(live.numbers[rows], prefixes, floors)
 
+        if self._scorers.constraints:  # then a candidate may be kept however low its score
+            score(*(bounds > NEVER).nonzero(as_tuple=True))
+            return totals
         goes_on = tokens != EOS
         leaders = bounds.where(goes_on, NEVER).topk(self._rules.beams).indices
         rows = torch.arange(len(leaders), device=self._device)[:, None].expand_as(leaders)
@@ -229,7 +250,7 @@ class BeamSearch:
     def _keep_ended(
         self, scores: Tensor, tokens: Tensor, log_probs: Tensor, length: Tensor
     ) -> None:
-        """Merge this step's ended candidates, which come best first, into the finished ones."""
+        """Merge this step's ended candidates into the finished ones."""
         live, rules = self._live, self._rules
         scores = scores.masked_fill_(live.done[:, None], NEVER) / length**rules.weights.lenpen
         live.ended.add_((scores > NEVER).sum(1))

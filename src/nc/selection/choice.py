@@ -7,6 +7,7 @@ from typing import Protocol
 
 import numpy as np
 
+from nc.selection.confidence import confidence
 from nc.selection.explain import Explanation
 from nc.selection.nbest import ABSENT, NBest
 from nc.selection.weights import Weights
@@ -19,6 +20,7 @@ class Translation:
     text: str
     score: float
     log_probs: dict[str, float]
+    confidence: float | None = None  # from 0 to 1: that of its worst part
     index: int | None = None  # among the candidates that `rerank` was given
     nbest: list["Translation"] = field(default_factory=list, repr=False)
     explanation: Explanation | None = field(default=None, repr=False)
@@ -75,6 +77,19 @@ class Lists:
     ) -> list[Translation]:
         """Each line's best. With a `size`, it has that many in its `nbest`."""
         features = {name: values.tolist() for name, values in self.nbest.features.items()}
+        pairs, owners = self.nbest.pairs, self.nbest.pairs.owners.tolist()
+        confidences = [
+            confidence(
+                {n: of[row] for n, of in features.items()}, pairs.sources[owner], pairs.targets[row]
+            )
+            for row, owner in enumerate(owners)
+        ]
+
+        def least_confidence(rows: Sequence[int]) -> float | None:
+            """What was only copied is beyond doubt."""
+            known = [one for row in rows if (one := confidences[row]) is not None]
+            return min(known, default=None) if rows else 1.0
+
         winners = []
         for line, choices in zip(self.lines, self.choices(weights, size or 1), strict=True):
             listed = [
@@ -82,6 +97,7 @@ class Lists:
                     line.text(self.nbest, rows),
                     score,
                     {name: sum((of[row] for row in rows), 0.0) for name, of in features.items()},
+                    least_confidence(rows),
                     int(self.nbest.indices[rows[0]]) if indexed and rows else None,
                 )
                 for score, rows in choices

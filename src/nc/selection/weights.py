@@ -91,3 +91,6 @@ class Weights(Schema):
 
     def _length(self, name: str, s: Any, t: Any) -> Any:
         return {"source": s, "target": t}.get(self.normalisation_of(name), 1)
+
+
+PLAIN = Weights(features={"direct": 1.0})

@@ -2,6 +2,8 @@
 
 import logging
 from collections.abc import Iterable, Mapping, Sequence
+from copy import copy
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +23,7 @@ from nc.system.config import BUNDLED, FILE, SystemConfig
 from nc.system.decoder import Decoder
 from nc.system.inputs import (
     Candidate,
+    Input,
     check_paired,
     checked_candidates,
     checked_lines,
@@ -28,6 +31,9 @@ from nc.system.inputs import (
 )
 from nc.system.models import Models, find_model
 from nc.system.options import DecodingOptions, ScoringOptions
+from nc.system.protection import Protector
+from nc.text.glossary import Glossary
+from nc.text.languages import Language
 from nc.text.lines import clean
 from nc.text.sentences import Pairs
 
@@ -40,6 +46,8 @@ class System:
     def __init__(self, config: SystemConfig, models: Models, folder: Path = Path()) -> None:
         self.config, self.models, self.folder = config, models, folder
         self._said: set[str] = set()
+        # The latest glossary, since a program tends to give the same one in each call.
+        self._indexed: tuple[Mapping[str, str], Glossary] = {}, Glossary({})
 
     @classmethod
     def load(
@@ -83,16 +91,20 @@ class System:
     def files(self) -> list[Path]:
         return [self.folder / FILE, *self.config.models.paths(self.folder)]
 
-    def decoder(self, **options: Any) -> Decoder:
+    def decoder(self, glossary: Mapping[str, str] | None = None, **options: Any) -> Decoder:
         """What `translate` calls, to be called again and again with the same options."""
         parsed = DecodingOptions.parse(options)
         features = self.models.feature_set(parsed.models, parsed.mode, not parsed.unnormalised)
         weights = self._weights(features, parsed)
         if "direct" not in weights.features:
             raise Error("the direct weight must be above 0: the direct model proposes the tokens")
-        return Decoder(self.models, self.config, features, weights, parsed)
+        terms, (latest, indexed) = {} if glossary is None else glossary, self._indexed
+        if terms != latest:
+            self._indexed = _, indexed = copy(terms), Glossary(terms)
+        parts = self.models, self.config, features, weights, parsed
+        return Decoder(*parts, self._protector, indexed)
 
-    def translate(self, lines: Iterable[str], **options: Any) -> list[Translation]:
+    def translate(self, lines: Iterable[str | Input], **options: Any) -> list[Translation]:
         """One translation for each line, in order. Keywords are named as `decode`'s flags are."""
         return self.decoder(**options)(lines)
 
@@ -201,6 +213,14 @@ class System:
         if not weights.features:
             raise Error("there is nothing to score with: give a model or a feature a weight")
         return weights
+
+    @cached_property
+    def _protector(self) -> Protector:
+        config = self.config
+        languages = map(Language.named, (config.source_language, config.target_language))
+        return Protector(
+            self.models.direct[0], next(languages), next(languages), config.usual_length
+        )
 
     def _say_once(self, level: int, message: str) -> None:
         if message not in self._said:

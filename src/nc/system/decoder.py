@@ -1,34 +1,26 @@
 """A line's way to its translation: split, search, score, select and join."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
+from nc.errors import Error
 from nc.selection.choice import Lists, Translation
 from nc.selection.explain import UNACCOUNTED_BELOW, Explanation, word_log_probs
 from nc.selection.features import FeatureSet
-from nc.selection.nbest import NBest
-from nc.selection.weights import Weights
+from nc.selection.weights import PLAIN, Weights
+from nc.system.arbiter import ModelArbiter
 from nc.system.config import SystemConfig
-from nc.system.inputs import checked_lines
+from nc.system.inputs import Input, checked_inputs
 from nc.system.models import Models
 from nc.system.options import DecodingOptions
+from nc.system.protection import ProtectedLine, Protector
 from nc.system.searcher import Searcher
-from nc.text.lines import clean
+from nc.text.glossary import Glossary
+from nc.text.languages import Language
+from nc.text.layout import Part
 from nc.text.sentences import Sentences
-from nc.text.splitting import join_parts, split_line
-
-PLAIN = Weights(features={"direct": 1.0})
-
-
-class _SplitLine(NamedTuple):
-    parts: Sequence[int]
-    language: str
-
-    def text(self, nbest: NBest, rows: Sequence[int]) -> str:
-        return join_parts([nbest.pairs.targets[row] for row in rows], self.language)
 
 
 class Decoder:
@@ -41,33 +33,41 @@ class Decoder:
         features: FeatureSet,
         weights: Weights,
         options: DecodingOptions,
+        protector: Protector,
+        glossary: Glossary,
     ) -> None:
         self._models, self._config, self._features = models, config, features
+        self._protector, self._glossary = protector, glossary
         self.weights, self.options = weights, options
         self._scorers = models.scorers(features, weights)
         self._searcher = Searcher(self._scorers, self._search_weights(), options, models.backend)
 
-    def __call__(self, lines: Iterable[str]) -> list[Translation]:
+    def __call__(self, lines: Iterable[str | Input]) -> list[Translation]:
         """One translation for each line, in order."""
         return self.choose(self.search(lines))
 
-    def search(self, lines: Iterable[str]) -> Lists:
-        vocabulary, config = self._models.direct[0].source, self._config
-        assert vocabulary
-        numbers: dict[str, int] = {}
-
-        def split(line: str) -> _SplitLine:
-            parts = split_line(
-                clean(line),
-                config.source_language,
-                config.usual_length,
-                lambda text: len(vocabulary.encode([text])[0]),
+    def search(self, lines: Iterable[str | Input]) -> Lists:
+        inputs, protector = checked_inputs(lines), self._protector
+        texts = [one.text for one in inputs]
+        if self.options.protect:
+            glossaries = [self._glossary.with_terms(one.terms) for one in inputs]
+            most_spans = protector.stand_ins.capacity
+            layouts = protector.splitter.split(
+                texts, glossaries, most_spans, ModelArbiter(self._models)
             )
-            places = [numbers.setdefault(part, len(numbers)) for part in parts]
-            return _SplitLine(places, config.target_language)
-
-        split_lines = list(map(split, checked_lines(lines, "line")))
-        return Lists(split_lines, self._searcher.search(Sentences(list(numbers))))
+        elif self._glossary or any(one.terms for one in inputs):
+            raise Error("a glossary needs the protection that was turned off")
+        else:
+            layouts = list(map(protector.splitter.bare, texts))
+        for one, layout in zip(inputs, layouts, strict=True):
+            layout.start_with(one.prefix, Language.named(self._config.target_language))
+        numbers: dict[Part, int] = {}
+        parts = [[numbers.setdefault(s.part, len(numbers)) for s in one.slots] for one in layouts]
+        nbest, stand_ins = protector.search(list(numbers), self._searcher, self.options.protect)
+        lines_ = [
+            ProtectedLine(*one, protector, stand_ins) for one in zip(parts, layouts, strict=True)
+        ]
+        return Lists(lines_, nbest)
 
     def choose(self, lists: Lists) -> list[Translation]:
         lists = self._winners(lists, self.weights, self.options.nbest or 1)

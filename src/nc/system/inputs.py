@@ -10,6 +10,14 @@ from nc.errors import Error
 from nc.models.config import ROLES
 
 
+class Input(NamedTuple):
+    """A line, with what its translation has to have."""
+
+    text: str
+    prefix: str = ""  # how it starts
+    terms: Mapping[str, str] = {}  # as in a glossary, for this line alone
+
+
 class Candidate(NamedTuple):
     """A translation from elsewhere, with any scores that came with it."""
 
@@ -20,6 +28,14 @@ class Candidate(NamedTuple):
 
 def checked_lines(lines: Iterable[str], what: str) -> list[str]:
     return [_text(line, f"{what} {i}") for i, line in enumerate(_listed(lines, f"the {what}s"))]
+
+
+def checked_inputs(lines: Iterable[str | Input]) -> list[Input]:
+    given = (one if isinstance(one, Input) else Input(one) for one in _listed(lines, "the lines"))
+    return [
+        Input(_text(text, f"line {i}"), _text(prefix, f"the prefix of line {i}"), terms)
+        for i, (text, prefix, terms) in enumerate(given)
+    ]
 
 
 def checked_candidates(lists: Iterable[Iterable[str | Candidate]]) -> list[list[Candidate]]:
@@ -57,7 +73,9 @@ def check_paired(sources: Sized, others: Sized, what: str) -> None:
 
 
 def _listed(items: Iterable[Any], what: str) -> list[Any]:
-    if isinstance(items, str | bytes | Candidate | Mapping) or not isinstance(items, Iterable):
+    if isinstance(items, str | bytes | Input | Candidate | Mapping) or not isinstance(
+        items, Iterable
+    ):
         found = "one string" if isinstance(items, str) else type(items).__name__
         raise Error(f"give {what} as a list, not {found}")
     return list(items)

@@ -13,6 +13,7 @@ from nc.selection.features import FeatureSet
 from nc.selection.weights import Weights
 from nc.system.config import FILE, Pretrained, SystemConfig
 from nc.system.options import Mode
+from nc.text.languages import Language
 
 _DESCRIPTIONS = {
     "ENS": "second direct model",
@@ -117,8 +118,12 @@ def check_role(model: Model, role: Role, config: SystemConfig, origin: object) -
     for verb, has, needs, other in zip(
         ("reads", "writes"), found, wanted, wanted[::-1], strict=True
     ):
-        # Names such as "eng" or "target" may mean the same language as another name.
-        if has and has != needs and (has == other or len(has) == len(needs) == 2):
+        given, right = Language.named(has), Language.named(needs)
+        if given.is_known and right.is_known:
+            is_misfit = given.code != right.code
+        else:  # a name such as "target" may mean any language
+            is_misfit = has != needs and has == other
+        if is_misfit:
             raise Error(f"{origin} {verb} {has}, but this system's {role} model {verb} {needs}")
 
 

@@ -2,6 +2,7 @@
 
 from typing import Annotated, Any, ClassVar, Literal, Self
 
+from cyclopts import Parameter
 from pydantic import Field, model_validator
 
 from nc import limits
@@ -52,6 +53,9 @@ class DecodingOptions(ScoringOptions):
     """How many hypotheses --mode rerank rescores. By default 50, or nbest if that is more."""
     nbest: ListSize | None = None
     """Return this many hypotheses."""
+    protect: Annotated[bool, Parameter(negative="--no-protect")] = True
+    """Keep numbers, addresses, tags and layout, and split lines into sentences.
+    Without it, the model gets each line as it is."""
     explain: bool = False
     """Show each model's share of the score, and source words that seem to be left out."""
 

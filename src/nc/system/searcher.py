@@ -1,6 +1,7 @@
 """Giving each model its job in a search, and making an n-best list of what the search finds."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -12,7 +13,8 @@ from nc.models.model import Model
 from nc.scoring.own import ModelScorer
 from nc.scoring.prefixes import ChannelRescorer, RetokenisingRescorer
 from nc.scoring.scorer import Scorer
-from nc.search.beam import NEVER, BeamSearch, Finished, Rules, Scorers
+from nc.search.beam import BeamSearch, Finished, Rules, Scorers
+from nc.search.constraints import NEVER, Constraints, Demand
 from nc.search.followers import DirectScorer, LanguageModelScorer, LexiconScorer
 from nc.search.protocols import PartialScorer, PrefixRescorer
 from nc.selection.nbest import NBest
@@ -24,6 +26,7 @@ from nc.text.vocabulary import EOS
 
 # Hypotheses that the default search may finish beyond k1, since rescoring may prefer one.
 EXTRA_FINISHED = 3
+_CONSTRAINED_BEAMS = 8  # at least, since hypotheses that have met more or fewer demands share them
 
 
 class Searcher:
@@ -58,42 +61,71 @@ class Searcher:
             tokens(self.vocabulary.blank),
         )
 
-    def search(self, sources: Sentences) -> NBest:
+    def search(self, sources: Sentences, demands: Sequence[Demand | None] = ()) -> NBest:
         """Each source's finished hypotheses, with the log-probability of every model."""
         assert self._direct[0].source
         ids = sources.ids(self._direct[0].source)
         stepped = [model.network for model in (*self._direct, self._lm) if model]
-        batches = self._backend.map(
-            partial(self._search_batch, sources, ids),
-            ids.lengths() + OVERHEAD_TOKENS,
-            max(1, self._backend.beam_tokens(stepped) // self._rules.beams),
-        )
-        return NBest.concatenate([found for _, found in batches] or [self._nothing(sources)])
+        demands = demands or [None] * len(sources)
 
-    def _search_batch(self, sources: Sentences, ids: Ragged, batch: np.ndarray) -> NBest:
-        backend, beams = self._backend, self._rules.beams
+        def in_batches(numbers: np.ndarray, rules: Rules) -> list[NBest]:
+            batches = self._backend.map(
+                lambda batch: self._search_batch(sources, ids, demands, rules, numbers[batch]),
+                ids.lengths(numbers) + OVERHEAD_TOKENS,
+                max(1, self._backend.beam_tokens(stepped) // rules.beams),
+            )
+            return [found for _, found in batches]
+
+        # Sentences that are searched alike share batches, so no result depends on its company.
+        kinds = np.array([0 if one is None else 1 + bool(one.required) for one in demands], int)
+        beams = max(self._rules.beams, _CONSTRAINED_BEAMS)
+        wider = replace(self._rules, beams=beams, finished=max(self._rules.finished, beams))
+        found = [
+            one
+            for kind in np.unique(kinds)
+            for one in in_batches(
+                np.flatnonzero(kinds == kind), wider if kind == 2 else self._rules
+            )
+        ]
+        return NBest.concatenate(found or [self._nothing(sources)])
+
+    def _search_batch(
+        self,
+        sources: Sentences,
+        ids: Ragged,
+        demands: Sequence[Demand | None],
+        rules: Rules,
+        batch: np.ndarray,
+    ) -> NBest:
+        backend, beams = self._backend, rules.beams
         source = ids.padded(batch).to(backend.device)
+        demanded = [one for number in batch if (one := demands[number]) is not None]
         scorers = Scorers(
             DirectScorer(
                 [backend.stepper(m.network, source, len(batch), beams) for m in self._direct]
             ),
-            self._partial_scorers(source),
+            self._partial_scorers(source, beams),
             {name: self._prefix_rescorer(name, sources, batch) for name in self._prefix_rescorers},
+            Constraints(demanded, self.vocabulary, beams, backend.device) if demanded else None,
         )
-        record = backend.recorder(self._direct[0].network, len(batch) * beams)
-        search = BeamSearch(scorers, self._rules, source.mask, backend)
-        finished, names = search.run(None if scorers.rescorers else record), scorers.names
-        del search, scorers  # rescoring can use the caches' memory
+        is_static = not (scorers.rescorers or demanded)
+        record = (
+            backend.recorder(self._direct[0].network, len(batch) * beams) if is_static else None
+        )
+        finished, names = (
+            BeamSearch(scorers, rules, source.mask, backend).run(record),
+            scorers.names,
+        )
+        del scorers  # rescoring can use the caches' memory
         return self._nbest(finished, names, sources, ids, batch).rescored(self._rescorers)
 
-    def _partial_scorers(self, source: Padded) -> dict[str, PartialScorer]:
+    def _partial_scorers(self, source: Padded, beams: int) -> dict[str, PartialScorer]:
         scorers: dict[str, PartialScorer] = {}
-        sentences, beams = len(source.ids), self._rules.beams
         if self._lexicon:
             source_size = len(self._direct[0].source or ())
             scorers["channel"] = LexiconScorer(self._lexicon, source, source_size, beams)
         if self._lm:
-            stepper = self._backend.stepper(self._lm.network, None, sentences, beams)
+            stepper = self._backend.stepper(self._lm.network, None, len(source.ids), beams)
             scorers["lm"] = LanguageModelScorer([stepper])
         return scorers
 

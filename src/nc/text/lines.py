@@ -13,6 +13,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, TypeVar
 
+import regex
 from xopen import xopen
 
 from nc import limits
@@ -27,7 +28,15 @@ _CONTROLS = (
     "|[\x00-\x08\x0e-\x1b\x7f-\x84\x86-\x9f]"  # control characters that are not white space
     "|[\ufeff\ud800-\udfff]"  # stray byte order marks and surrogates
 )
-_INVISIBLE = re.compile(f"{_CONTROLS}|\u200b")
+_INVISIBLE = re.compile(
+    f"{_CONTROLS}"
+    "|[\xad\u200b\u2060]"  # soft hyphens, and where a line may or may not break
+    "|[\u061c\u200e\u200f\u202a-\u202e\u2066-\u2069]"  # direction marks
+    "|[\U00040000-\U000dffff]"  # planes in which Unicode has nothing
+)
+_LINE_BREAK = re.compile("[\n\r\v\f\x1c-\x1f\x85\u2028\u2029]")
+# Composing takes the square of the time on a run of accents, which no language makes this long.
+_RUN_OF_ACCENTS = regex.compile(r"(\p{M}{30})")
 _UNDECODED = re.compile("[\udc80-\udcff]")
 _DESCRIPTOR = re.compile(r"/dev/(stdout|stderr|fd/\d+)")  # which a shell may have made a file
 _COMPRESSED = (".gz", ".bz2", ".xz", ".zst")
@@ -35,7 +44,15 @@ _COMPRESSED = (".gz", ".bz2", ".xz", ".zst")
 
 def clean(text: str) -> str:
     """The one spelling of a segment that models see: composed accents and single spaces."""
-    return " ".join(unicodedata.normalize("NFC", _INVISIBLE.sub("", text)).split())
+    return " ".join(visible(text).split())
+
+
+def visible(text: str) -> str:
+    """On one line, with composed accents and without what can't be seen. Spaces and tabs stay."""
+    text = _LINE_BREAK.sub(" ", _INVISIBLE.sub("", text))
+    if text.isascii():
+        return text
+    return "".join(unicodedata.normalize("NFC", one) for one in _RUN_OF_ACCENTS.split(text))
 
 
 def on_one_line(text: str) -> str:
@@ -56,7 +73,7 @@ def lines_or_none(path: Path, encoding: str = "utf-8") -> Iterator[str | None]:
                 # NULs in the first line are how UTF-16 looks. Later ones are dirt.
                 if _UNDECODED.search(line) or (number == 0 and "\0" in line):
                     raise UnicodeError
-                if number == 0 and line.count("\r") > 1 and not line.endswith("\n"):
+                if number == 0 and "\r" in line.rstrip("\r") and not line.endswith("\n"):
                     raise ValueError("its lines end in CR alone; save it with LF or CRLF")
                 number += 1
                 text = line.removesuffix("\n").removesuffix("\r")

@@ -8,6 +8,7 @@ from typing import Protocol
 import sentencepiece
 
 from nc.errors import Error, import_extra
+from nc.text.languages import Language
 from nc.text.lines import read_lines
 
 
@@ -76,8 +77,8 @@ class MosesBpe:
         self.settings = {"scheme": "moses-bpe", "language": language, "style": style}
         moses = import_extra("sacremoses", "moses")
         apply_bpe = import_extra("subword_nmt.apply_bpe", "moses")
-        self._tokeniser = moses.MosesTokenizer(language)
-        self._detokeniser = moses.MosesDetokenizer(language)
+        self._tokeniser = moses.MosesTokenizer(Language.named(language).code)
+        self._detokeniser = moses.MosesDetokenizer(Language.named(language).code)
         self._options = {"escape": "escape" in style, "aggressive_dash_splits": "dashes" in style}
         self._bpe = apply_bpe.BPE(io.StringIO(codes.decode()))
 

@@ -65,7 +65,8 @@ class Vocabulary:
         ]
 
     def decode(self, ids: Iterable[int]) -> str:
-        return clean(self.segmenter.join([self.pieces[i] for i in ids if i != EOS]))
+        text = self.segmenter.join([self.pieces[i] for i in ids if i != EOS])
+        return clean(text.replace("\ufffd", ""))  # from byte pieces that spell no character
 
     @cached_property
     def fingerprint(self) -> str:
@@ -80,6 +81,19 @@ class Vocabulary:
     def blank(self) -> list[int]:
         """Ids that spell nothing but space."""
         return [i for i, p in enumerate(self.pieces) if p == "<0x20>" or not clean(p.strip("▁"))]
+
+    @cached_property
+    def digits(self) -> list[int]:
+        """Ids that spell a digit."""
+        plain = (re.sub(r"<0x3(\d)>|<0x..>", r"\1", piece) for piece in self.pieces)
+        return [i for i, piece in enumerate(plain) if re.search(r"\d", piece)]
+
+    @cached_property
+    def continuations(self) -> list[int]:
+        """Ids that would lengthen the word before them, where the pieces themselves show that."""
+        if not any(piece.startswith("▁") for piece in self.pieces):
+            return []
+        return [i for i, p in enumerate(self.pieces) if p[:1].lower() != p[:1].upper()]
 
     def to_tensor(self) -> Tensor:
         return torch.frombuffer(bytearray(lzma.compress(self._serialised())), dtype=torch.uint8)

@@ -1,0 +1,74 @@
+"""How real text comes through: BLEU, numbers, terms, and how well confidence follows quality."""
+
+import logging
+import re
+import time
+from collections import Counter
+from pathlib import Path
+
+import cyclopts
+import numpy as np
+import sacrebleu
+
+import nc
+from nc.corpus.tsv import read_glossary
+from nc.text.lines import read_aligned
+
+
+def numbers(text: str) -> Counter[str]:
+    """Without their separators, which each language has its own of."""
+    return Counter(re.sub(r"\D", "", one) for one in re.findall(r"\d+(?:[.,:]\d+)*", text))
+
+
+def has_word(word: str, text: str) -> bool:
+    return bool(re.search(rf"(?<!\w){re.escape(word)}(?!\w)", text))
+
+
+def ranks(values: list[float]) -> np.ndarray:
+    """Ties share their mean rank."""
+    _, places, counts = np.unique(values, return_inverse=True, return_counts=True)
+    return (counts.cumsum() - (counts - 1) / 2)[places]
+
+
+def main(
+    *, source: Path, reference: Path, system: Path | None = None, glossary: Path | None = None
+) -> None:
+    logging.disable(logging.WARNING)
+    loaded = nc.System.load(system, "cpu")
+    sources, references = zip(*read_aligned([source, reference]), strict=True)
+    languages = loaded.config.source_language, loaded.config.target_language
+    terms = read_glossary(glossary, languages, "utf-8") if glossary else {}
+    runs = {"--no-protect": {"protect": False}, "default": {}}
+    runs |= {"--glossary": {"glossary": terms}} if terms else {}
+    kept = [
+        i
+        for i, (text, wanted) in enumerate(zip(sources, references, strict=True))
+        if numbers(text) and numbers(text) <= numbers(wanted)
+    ]
+    uses = [
+        (i, terms[term]) for i, text in enumerate(sources) for term in terms if has_word(term, text)
+    ]
+    print("| | BLEU | numbers in digits | terms | Spearman: confidence | score | seconds |")
+    print("|---|---|---|---|---|---|---|")
+    for name, options in runs.items():
+        started = time.perf_counter()
+        found = loaded.translate(sources, **options)
+        seconds, texts = time.perf_counter() - started, [one.text for one in found]
+        bleu = sacrebleu.corpus_bleu(texts, [references]).score
+        intact = sum(numbers(sources[i]) <= numbers(texts[i]) for i in kept)
+        used = sum(has_word(term.lower(), texts[i].lower()) for i, term in uses)
+        chrf = [
+            sacrebleu.sentence_chrf(a, [b]).score for a, b in zip(texts, references, strict=True)
+        ]
+        confidence, score = (
+            np.corrcoef(ranks(chrf), ranks([getattr(one, signal) for one in found]))[0, 1]
+            for signal in ("confidence", "score")
+        )
+        print(
+            f"| {name} | {bleu:.2f} | {intact} of {len(kept)} | {used} of {len(uses)} "
+            f"| {confidence:.3f} | {score:.3f} | {seconds:.1f} |"
+        )
+
+
+if __name__ == "__main__":
+    cyclopts.run(main)

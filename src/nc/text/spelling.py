@@ -1,0 +1,91 @@
+"""What a vocabulary shows of how its language is spelled: its characters, words and capitals."""
+
+import unicodedata
+from collections import Counter
+from collections.abc import Iterator
+from functools import cache, cached_property, lru_cache
+
+import regex
+from fontTools.unicodedata import script
+
+from nc.text.vocabulary import Vocabulary
+
+LETTERS = regex.compile(r"\p{L}[\p{L}\p{M}]*")
+_SHARED_SCRIPTS = ("Zyyy", "Zinh")  # Unicode's common and inherited characters
+# A model that lacks one of these loses nothing of substance.
+_PUNCTUATION = regex.compile(
+    r"[\s\p{Quotation_Mark}\p{Dash}\p{Terminal_Punctuation}\p{Cf}\p{M}…¿¡/]"
+)
+_RARE_SCRIPT = 0.002  # of a vocabulary's letters: it has met the script, and not learned it
+
+
+class Spelling:
+    def __init__(self, vocabulary: Vocabulary) -> None:
+        self._vocabulary = vocabulary
+        self._pieces = lru_cache(1 << 16)(lambda word: vocabulary.encode([word])[0][:-1])
+        self._is_unknown = cache(self._is_foreign)
+
+    def knows(self, text: str) -> bool:
+        return self._characters.keys() >= set(text) - {" "}
+
+    def is_word(self, word: str) -> bool:
+        """Whether it is common enough to have a piece of its own."""
+        return len(self._pieces(word)) == 1 + bool(self._vocabulary.tag) and self.knows(word)
+
+    def unknown_runs(self, text: str, start: int, end: int) -> Iterator[tuple[int, int]]:
+        """Each symbol that the model never saw, and each stretch in such a script."""
+        unknown = set(filter(self._is_unknown, set(text[start:end]) - self._familiar))
+        letters = regex.escape("".join(c for c in unknown if c.isalpha()))
+        symbols = regex.escape("".join(c for c in unknown if not c.isalpha()))
+        patterns = [rf"[{letters}](?:[{letters}\p{{M}}\p{{Cf}}]|[ ,，、](?=[{letters}]))*"] * bool(
+            letters
+        )
+        patterns += [rf"(?=[{symbols}])\X"] * bool(symbols)
+        for match in (
+            regex.compile("|".join(patterns)).finditer(text, start, end) if unknown else ()
+        ):
+            yield match.span()
+
+    @cached_property
+    def has_capitals(self) -> bool:
+        capitals = sum(count for c, count in self._characters.items() if c.isupper())
+        return capitals > self._characters.total() / 200
+
+    def ordinary(self, word: str) -> str:
+        """The spelling that the vocabulary has fewer pieces for. A tie goes to lower case."""
+        lower = word.lower()
+        spellings = dict.fromkeys([lower, lower.replace("ss", "ß")] if word.isupper() else [lower])
+        choices = [*spellings, *(one.capitalize() for one in spellings), word.upper()]
+        return min(choices, key=lambda one: len(self._pieces(one)))
+
+    def is_either_case(self, word: str) -> bool:
+        """Whether a capital changes its number of pieces too little to tell."""
+        lower, title = (len(self._pieces(one)) for one in (word.lower(), word.capitalize()))
+        return word.lower() != word.capitalize() and abs(lower - title) <= (min(lower, title) > 1)
+
+    def is_ordinarily_lower(self, word: str) -> bool:
+        return self.is_word(word.lower())
+
+    @cached_property
+    def _characters(self) -> Counter[str]:
+        special = set(self._vocabulary.never_emitted)
+        pieces = (p for i, p in enumerate(self._vocabulary.pieces) if i and i not in special)
+        return Counter("".join(p for p in pieces if not p.startswith("<0x")).replace("@@", ""))
+
+    @cached_property
+    def _scripts(self) -> set[str]:
+        counts: Counter[str] = Counter()
+        for character, count in self._characters.items():
+            counts[script(character)] += count * character.isalpha()
+        return {name for name, count in counts.items() if count > _RARE_SCRIPT * counts.total()}
+
+    @cached_property
+    def _familiar(self) -> set[str]:
+        return {c for c in self._characters if not self._is_foreign(c)}
+
+    def _is_foreign(self, character: str) -> bool:
+        if character.isalpha():
+            return script(character) not in (*self._scripts, *_SHARED_SCRIPTS)
+        # A tokeniser may normalise a character into others that the model knows.
+        is_known = self.knows(character) or self.knows(unicodedata.normalize("NFD", character))
+        return not (is_known or _PUNCTUATION.match(character))
