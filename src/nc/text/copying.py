@@ -1,7 +1,7 @@
 """Whether a translation has each span once, and no number that the source lacks."""
 
 from collections.abc import Iterable, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import regex
 
@@ -9,11 +9,14 @@ from nc.text.glossary import UNSPACED
 from nc.text.layout import Part
 from nc.text.numerals import Numerals
 from nc.text.spans import Span
+from nc.text.spelling import LETTERS
 
 Places = list[tuple[int, int]]
 
 _LETTER = rf"[\p{{L}}--[{UNSPACED}]]"
+_TOUCHING = regex.compile(rf"(?:{_LETTER}|\d){{2}}", regex.V1)
 _NUMBER = regex.compile(r"\d+(?:[.,:]\d+)*")
+_TIME = regex.compile(r"(\d\d?):\d\d")
 _SPELLED = (
     *range(3, 21),
     *range(30, 100, 10),
@@ -23,13 +26,15 @@ _SPELLED = (
 class Checker:
     def __init__(self, source: Numerals, target: Numerals) -> None:
         self._source, self._target = source, target
+        self._pattern = lru_cache(4096)(lambda span: regex.compile(self._forms(span), regex.V1))
+        self._unfounded = lru_cache(256)(self._find_unfounded)
 
     def places(self, part: Part, text: str) -> Places | None:
         """Where each span is in the translation `text`, or None if anything is amiss."""
         found: Places = [(0, 0)] * len(part.spans)
         rest = text
         for i in sorted(range(len(found)), key=lambda i: -len(part.spans[i].target)):
-            if not (match := regex.search(self._pattern(part.spans[i]), rest, regex.V1)):
+            if not (match := self._pattern(part.spans[i]).search(rest)):
                 return None
             found[i] = start, end = match.span()
             rest = rest[:start] + " " * (end - start) + rest[end:]
@@ -38,18 +43,20 @@ class Checker:
         if not all(number in part.prefix or self._is_spelled(number, words) for number in numbers):
             return None
         is_repeated = any(
-            s.kind != "term" and regex.search(self._pattern(s), rest, regex.V1)
+            s.kind != "term" and self._pattern(s).search(rest)
             for s in part.spans
             if s.target != "1"
         )
-        invented = set(regex.findall(r"\w+", rest.lower())) & self.unfounded_words(part)
+        invented = set(LETTERS.findall(rest.lower())) & self.unfounded_words(part)
         return None if is_repeated or invented else found
 
     def unfounded_words(self, part: Part) -> set[str]:
         """The number words that would be invented. Only digits in a source confuse a model so."""
         if not any(span.kind in ("number", "ordinal") for span in part.spans):
             return set()
-        words = "".join(part.texts).lower()
+        return self._unfounded("".join(part.texts).lower())
+
+    def _find_unfounded(self, words: str) -> set[str]:
         return {
             word
             for word, value in self._number_words.items()
@@ -62,7 +69,7 @@ class Checker:
             return {}
         return {word: value for value in _SPELLED for word in self._target.spellings(value)}
 
-    def _pattern(self, span: Span) -> str:
+    def _forms(self, span: Span) -> str:
         forms = {span.target}
         if span.kind == "term":
             forms.add(span.target[0].upper() + span.target[1:])
@@ -84,7 +91,7 @@ class Checker:
 
     def _is_spelled(self, number: str, words: str) -> bool:
         """Whether the source has the number in words. "Half past two" is "halb drei" in German."""
-        if time := regex.fullmatch(r"(\d\d?):\d\d", number):
+        if time := _TIME.fullmatch(number):
             values: Sequence[int | None] = [int(time[1]), int(time[1]) % 12 + 1]
         else:
             values = [self._target.whole_value(number)]
@@ -122,5 +129,5 @@ def _any_of(texts: Iterable[str]) -> str:
 
 def _joined(before: str, after: str, apart: bool = False) -> str:
     """A span never runs into a word, which would make another code or number of it."""
-    touches = regex.fullmatch(rf"(?:{_LETTER}|\d){{2}}", before[-1:] + after[:1], regex.V1)
+    touches = _TOUCHING.fullmatch(before[-1:] + after[:1])
     return f"{before} {after}" if touches or apart else before + after

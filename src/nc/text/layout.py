@@ -22,6 +22,10 @@ from nc.text.vocabulary import Vocabulary
 _LIST_MARK = regex.compile(
     r"(?:\s*+(?:[-*+•·◦▪‣–—>]+|#{1,6}|\(?\d{1,3}[.)]|\d+(?:\.\d+)+\.|\p{Ll}\)|\[[ x]\])\s++)*\s*"
 )
+_TAB_OR_MARK = regex.compile(f"[\t{MARKS}]")
+_SPACES = regex.compile(r"\s{2,}|[^\S ]")
+_DOTTED_SPAN = regex.compile(rf"([{SPANS}])\.(?=[{MARKS}]* [{MARKS}]*\p{{L}})")
+_RUN_OF_MARKS = regex.compile(f"([{MARKS}]{{16,}})")
 _RUN_OF_SPANS = regex.compile(rf"[{SPANS}](?:[ \-–/:+*=×]{{0,3}}[{SPANS}])+")
 # What the models read around a doubtful full stop. On more, a small one prefers any cut to none.
 _WORDS_BEFORE, _WORDS_AFTER = 3, 2
@@ -173,21 +177,24 @@ class Splitter:
     def _cells(self, skeleton: Skeleton) -> Iterator[tuple[str, str, list[tuple[int, bool]]]]:
         """Between tabs and block tags: what leads up to the text, the text, and its sentences."""
         start, text = 0, skeleton.text.rstrip(" ") if skeleton.text.strip() else ""
-        for match in [*regex.finditer(f"[\t{MARKS}]", text), None]:
+        for match in [*_TAB_OR_MARK.finditer(text), None]:
             if match and match[0] != "\t" and skeleton.marks[match[0]].role != "block":
                 continue
             end = match.start() if match else len(text)
             cell = text[start:end]
             indent = start + self._list_mark(skeleton, cell)
             words = text[indent:end]
-            body = regex.sub(r"\s+", " ", words) if LETTERS.search(words) else words
+            has_words = LETTERS.search(words)
+            body = _SPACES.sub(" ", words) if has_words else words
             has_ordinals = self.numerals[0].has_dotted_ordinals
             ends = sentence_ends(skeleton, body, self._source, self.spelling, has_ordinals)
-            yield text[max(0, start - 1) : indent], body, list(ends) if LETTERS.search(body) else []
+            yield text[max(0, start - 1) : indent], body, list(ends) if has_words else []
             start = end + 1
 
     def _list_mark(self, skeleton: Skeleton, cell: str) -> int:
         """How much of the cell is indentation and list marks."""
+        if cell[:2].isalpha():
+            return 0
         head = cell[:40]
         length = _LIST_MARK.match(skeleton.verbatim(head)).end()
         widths = itertools.accumulate(len(skeleton.verbatim(character)) for character in head)
@@ -249,7 +256,7 @@ class Splitter:
 
         if not (skeleton.spans and self.numerals[0].has_dotted_ordinals):
             return text
-        return regex.sub(rf"([{SPANS}])\.(?=[{MARKS}]* [{MARKS}]*\p{{L}})", joined, text)
+        return _DOTTED_SPAN.sub(joined, text)
 
     def _merged(self, skeleton: Skeleton, text: str) -> str:
         """Spans that follow each other, as in a telephone number, are copied as one."""
@@ -278,7 +285,8 @@ def _stretches(sentence: str, has_others: bool, fits: Callable[[str], bool]) -> 
     for before, after in itertools.pairwise([-1, *loose, len(sentence)]):
         if before >= 0:
             yield regex.sub("[„“”«»]", '"', sentence[before])
-        yield from shortened(sentence[before + 1 : after], fits)
+        for stretch in _RUN_OF_MARKS.split(sentence[before + 1 : after]):
+            yield from shortened(stretch, fits)
 
 
 def _trimmed(skeleton: Skeleton, text: str, is_continuation: bool) -> tuple[str, str, str]:

@@ -47,7 +47,7 @@ class Skeleton:
                 return span.target if span.kind == "term" else span.source
             return self.marks[key[0]].text
 
-        return ITEM.sub(written, text)
+        return ITEM.sub(written, text) if self.marks or self.spans else text
 
     def _paired(self) -> dict[str, str]:
         """Each opening's closing, and the reverse. Pairs nest, and tags come before brackets."""

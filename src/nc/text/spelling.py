@@ -35,15 +35,15 @@ class Spelling:
     def unknown_runs(self, text: str, start: int, end: int) -> Iterator[tuple[int, int]]:
         """Each symbol that the model never saw, and each stretch in such a script."""
         unknown = set(filter(self._is_unknown, set(text[start:end]) - self._familiar))
+        if not unknown:
+            return
         letters = regex.escape("".join(c for c in unknown if c.isalpha()))
         symbols = regex.escape("".join(c for c in unknown if not c.isalpha()))
         patterns = [rf"[{letters}](?:[{letters}\p{{M}}\p{{Cf}}]|[ ,，、](?=[{letters}]))*"] * bool(
             letters
         )
         patterns += [rf"(?=[{symbols}])\X"] * bool(symbols)
-        for match in (
-            regex.compile("|".join(patterns)).finditer(text, start, end) if unknown else ()
-        ):
+        for match in regex.compile("|".join(patterns)).finditer(text, start, end):
             yield match.span()
 
     @cached_property
