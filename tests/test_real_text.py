@@ -67,6 +67,33 @@ def read(monkeypatch):
         ),
         ("Er wohnt im 7. Stock.", r"^He lives on the (7th|seventh) floor\.$"),
         ("Sie kam am 23. Juni.", r"^[^.]*(23rd of June|June 23(rd)?)\.$"),
+        ("Der Rechner 192.168.100.200 ist neu.", r"192\.168\.100\.200"),
+        ("Es kostet 1.000-2.000 Euro.", r"1,000-2,000"),
+        ("Tom\t1.000\tEr ist 1,80 m groß.", r"^Tom\t1,000\t.*1\.80 m"),
+        ("Das ist sch&ouml;n &amp; gut.", r"^Th.* (beautiful|nice).* &amp; "),
+        (
+            "Lies [das Buch](https://example.org/a_(b)).",
+            r"\[the book\]\(https://example\.org/a_\(b\)\)",
+        ),
+        ("**Tom:** Das ist _sehr gut_.", r"^\*\*Tom.*\*\*.* _very good_\.$"),
+        (
+            "{n, plural, one {Es regnet.} other {Ich kenne {x}.}}",
+            r"^\{n, plural, one \{It's raining\.\} other \{I know \{x\}\.\}\}$",
+        ),
+        (
+            "{{#if a}}Es regnet.{{/if}}\\nGute Nacht!",
+            r"^\{\{#if a\}\}It's raining\.\{\{/if\}\}\\nGood night",
+        ),
+        (
+            "Ich mag <bpt i='1'>&lt;b&gt;</bpt>Hunde<ept i='1'>&lt;/b&gt;</ept>.",
+            r"&gt;</bpt>dogs<ept i='1'>&lt;/b",
+        ),
+        ("Öffne docs/a.md und Foto.JPG.", r"docs/a\.md and Foto\.JPG"),
+        ("Ich kenne www.x.de/y und QZXWVKJ.", r"www\.x\.de/y and QZXWVKJ"),
+        ("Die Lehrer*innen sind hier.", r"^The teachers are here\.$"),
+        ("Es ist der 23. Tag.", r"23rd|twenty-third"),
+        ("3. Oktober war ein Montag.", r"^(The 3rd of October|October 3)"),
+        ("Meine Bücher\t<b>Danke</b>", r"^My books\t<b>Thank( you|s)</b>$"),
         ("Es sind 12. Wir brauchen mehr.", r"(12|twelve)\. We need more\.$"),
     ],
 )
@@ -192,6 +219,7 @@ def test_the_exact_search_meets_demands_too(untrained):
         ("Hund und Katze schlafen.", r"^(The h|H)ound and"),
         ("Ich habe hundert Hunde.", r"^I have .*hundred dogs\.$"),
         ("Hund", r"^hound$"),
+        ("Ja. ich habe ein auto.", r"an automobile"),
     ],
 )
 def test_a_glossary_takes_whole_words_and_the_longest_term(bundled, line, pattern):
@@ -222,6 +250,18 @@ def test_equal_lines_with_different_demands_stay_apart(bundled):
     assert [one.text[: len(start)] for one, start in zip(found, starts, strict=True)] == starts
     assert "481 tomes" in found[3].text
     assert all("tired" in one.text for one in found)
+
+
+@pytest.mark.parametrize(
+    ("line", "prefix"),
+    [
+        ("- Der <b>Hund</b> ist da.", "- That <b>dog</b>"),
+        ("ICH BIN MÜDE.", "I AM"),
+        ("Hallo %s.", "Hello Tom and"),
+    ],
+)
+def test_a_prefix_may_hold_what_is_put_back(bundled, line, prefix):
+    assert translated(bundled, nc.Input(line, prefix)).startswith(f"{prefix} ")
 
 
 def test_a_result_with_demands_does_not_depend_on_its_batch(bundled):

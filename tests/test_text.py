@@ -122,7 +122,9 @@ def test_long_sentences_are_cut_at_clauses_then_spaces(line, parts):
 @given(st.text('aB .,!?"“„;:()1。…<>/\t😀{}*-', max_size=60) | st.text())
 def test_splitting_loses_nothing(bundled, line):
     def kept(text):
-        return re.sub(r'[\s"„“”«»]', "", text.replace("ß", "ss").upper().casefold())
+        return re.sub(
+            r'[\s"„“”«»]', "", text.replace(",", ".").replace("ß", "ss").upper().casefold()
+        )
 
     def written(enclosures):
         return "".join(one.opening + one.closing + written(one.inner) for one in enclosures)

@@ -19,6 +19,7 @@ _VERBS = {
     "decode": "Translate text.",
     "score": "Give each model's log-probability of sentence pairs.",
     "rerank": "Choose among candidates from another engine.",
+    "adapt": "Adapt a system to your domain, with monolingual text.",
     "build": "Prepare, train and tune a whole system.",
     "prepare": "Turn text into a corpus for training.",
     "train": "Train one model and add it to a system.",

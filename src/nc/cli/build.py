@@ -1,14 +1,18 @@
 from pathlib import Path
 
 from nc.cli.flags import DataFlags
-from nc.cli.train import TrainingFlags, print_decode_command
+from nc.cli.train import Minutes, TrainingFlags, print_decode_command, print_stages
 from nc.workflows import build as workflow
 
 
 def build(
-    *, out: Path, training: TrainingFlags = TrainingFlags(), text: DataFlags = DataFlags()
+    *,
+    out: Path,
+    minutes: Minutes = None,
+    training: TrainingFlags = TrainingFlags(),
+    text: DataFlags = DataFlags(),
 ) -> None:
-    """Prepare, train and tune a whole system. The same command again does only what is left.
+    """Prepare, train, back-translate and tune. The same command again does only what is left.
 
     Parameters
     ----------
@@ -16,5 +20,5 @@ def build(
         The system's folder.
     """
     backend, overrides = training.set_up()
-    workflow.build(text.recipe(training.recipe), out, backend, overrides)
+    print_stages(workflow.build(text.recipe(training.recipe), out, backend, overrides, minutes))
     print_decode_command(out)

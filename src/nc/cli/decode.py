@@ -1,6 +1,7 @@
 import logging
 from collections import Counter, deque
 from collections.abc import Iterable, Sequence
+from importlib import metadata
 from pathlib import Path
 from typing import Annotated
 
@@ -12,9 +13,10 @@ from nc.cli.output import Format, formatted, stream
 from nc.corpus.tsv import read_glossary
 from nc.errors import Error
 from nc.selection.confidence import DOUBTFUL_BELOW
+from nc.storage.files import digest, file_digest
 from nc.storage.schema import read_toml
 from nc.system.options import DecodingOptions
-from nc.text.lines import STANDARD_STREAM, chunks, chunks_as_ready, read_lines
+from nc.text.lines import STANDARD_STREAM, chunks, chunks_as_ready, is_replaceable, read_lines
 
 log = logging.getLogger(__name__)
 
@@ -65,7 +67,7 @@ def decode(
     languages = translator.config.source_language, translator.config.target_language
     terms = read_glossary(glossary, languages, encoding) if glossary else None
     decoder = translator.decoder(terms, **options)
-    counts: Counter[bool] = Counter()  # of lines, by whether they are doubtful
+    counts: Counter[str] = Counter()
 
     def render(numbered: Sequence[tuple[int, str]]) -> list[tuple[str, float | None]]:
         found = zip(numbered, decoder(line for _, line in numbered), strict=True)
@@ -73,7 +75,7 @@ def decode(
 
     def counted(rendered: tuple[str, float | None]) -> str:
         text, confidence = rendered
-        counts[(confidence or 0) < DOUBTFUL_BELOW] += 1
+        counts["doubtful"] += (confidence or 0) < DOUBTFUL_BELOW
         return text
 
     size = system.models.backend.lines_at_once * 5 // max(decoder.options.hypotheses, 5)
@@ -83,8 +85,23 @@ def decode(
     if is_file and ranks.rank() == 0:
         deque(read_lines(input, encoding), maxlen=0)  # a bad last line shouldn't cost hours
     inputs = [input, *system.files, *filter(None, [recipe, glossary])]
-    stream(render, (chunks if is_file else chunks_as_ready)(lines, size), output, inputs, counted)
+    job = None
+    if is_file and is_replaceable(output):
+        contents = [file_digest(path) for path in inputs if path.is_file()]
+        asked = decoder.options, models.channel, models.lm, models.channel_prompt, models.precision
+        job = digest(
+            (contents, asked, format, reverse, encoding, metadata.version("noisy-channel"))
+        )
+    stream(
+        render,
+        (chunks if is_file else chunks_as_ready)(lines, size),
+        output,
+        inputs,
+        counted,
+        job,
+        counts,
+    )
     log.info(
         "%d of %d lines are doubtful, with a confidence under %s",
-        *(counts[True], counts.total(), DOUBTFUL_BELOW),
+        *(counts["doubtful"], counts["lines"], DOUBTFUL_BELOW),
     )

@@ -2,9 +2,11 @@
 
 import dataclasses
 import json
+import logging
 import os
+from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import nullcontext
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
@@ -15,7 +17,10 @@ from nc.backends import ranks
 from nc.errors import Error
 from nc.interop.nbest import moses_lines
 from nc.selection.choice import Translation
-from nc.text.lines import STANDARD_STREAM, open_output
+from nc.storage.journal import journal
+from nc.text.lines import STANDARD_STREAM, is_replaceable, open_output
+
+log = logging.getLogger(__name__)
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -28,21 +33,42 @@ def stream(
     output: Path,
     inputs: Iterable[Path],
     as_line: Callable[[Result], str] = str,
+    job: str | None = None,
+    counts: Counter[str] | None = None,
 ) -> None:
-    """Write what `render` makes of each numbered item, in order, whichever rank renders it."""
+    """Write what `render` makes of each numbered item, in order, whichever rank renders it.
+
+    With a `job` that names all that the output depends on, a file goes on where it was stopped,
+    and so do the `counts` that `as_line` keeps.
+    """
     _refuse_overwriting(output, inputs)
-    is_writer = ranks.rank() == 0
-    is_quiet = None if is_writer and output != STANDARD_STREAM else True
-    with (
-        ranks.connected(torch.device("cpu")),
-        open_output(output) if is_writer else nullcontext() as file,
-        tqdm(unit=" lines", disable=is_quiet, leave=False) as progress,
-    ):
-        for rendered in ranks.sharded(render, chunks):
-            assert file
-            file.writelines(f"{as_line(result)}\n" for result in rendered)
+    counts = Counter() if counts is None else counts
+    with ranks.connected(torch.device("cpu")), ExitStack() as stack:
+        if ranks.rank() != 0:
+            deque(ranks.sharded(render, ()), maxlen=0)
+            return
+        file = stack.enter_context(open_output(output))
+        kept = stack.enter_context(journal(output, job)) if job and is_replaceable(output) else None
+        counts.update(kept.counts if kept else {})
+        if done := counts["lines"]:
+            log.info("going on after line %d", done)
+        is_quiet = None if output != STANDARD_STREAM else True
+        progress = stack.enter_context(
+            tqdm(initial=done, unit=" lines", disable=is_quiet, leave=False)
+        )
+        remaining = ([one for one in chunk if one[0] >= done] for chunk in chunks)
+        for rendered in ranks.sharded(render, filter(None, remaining)):
+            lines = list(map(as_line, rendered))
+            counts["lines"] += len(lines)
+            if kept:
+                kept.append(lines, dict(counts))
+            else:
+                file.writelines(f"{line}\n" for line in lines)
+                file.flush()
+            progress.update(len(lines))
+        if kept:
+            kept.copy_to(file)
             file.flush()
-            progress.update(len(rendered))
 
 
 def _refuse_overwriting(output: Path, inputs: Iterable[Path]) -> None:

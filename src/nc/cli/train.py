@@ -4,17 +4,21 @@ import shutil
 import sys
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import torch
+from cyclopts import Parameter
 
 from nc.backends import Backend, choose_backend, ranks
 from nc.cli.flags import DataFlags, Device, Flat, Threads
 from nc.models.config import Preset
 from nc.system.config import SystemConfig
-from nc.workflows import build as workflow
+from nc.workflows import train as workflow
+from nc.workflows.selection import Stage, as_table
 
 log = logging.getLogger(__name__)
+
+Minutes = Annotated[float | None, Parameter(help="The time for the whole job, tuning included.")]
 
 
 @Flat
@@ -61,7 +65,7 @@ def train(
     corpus
         A folder that `prepare` wrote, in place of the text.
     init_from
-        A system or a model file to adapt.
+        A system or a model file to adapt, or bundled.
     restart
         Set an earlier run aside, and replace its model.
     """
@@ -70,6 +74,12 @@ def train(
     workflow.train(model, recipe, out, backend, overrides, corpus, init_from, restart)
     log.info("a new model needs new weights: run `noisy-channel tune` once all are trained")
     print_decode_command(out)
+
+
+def print_stages(stages: list[Stage]) -> None:
+    """To stderr, since stdout has just the command that decodes."""
+    if stages:
+        log.info("BLEU on the validation set:\n%s", as_table(stages))
 
 
 def print_decode_command(system: Path) -> None:

@@ -9,7 +9,7 @@ from nc.cli.flags import CandidateFlags, Encoding, Files, SystemFlags, read_test
 from nc.evaluation import tuning
 from nc.evaluation.metrics import Metric, MetricName
 from nc.storage.files import new_folder, refuse_existing
-from nc.system.config import copy_system
+from nc.system.config import BUNDLED, copy_system
 from nc.system.options import LIST_SIZE, Mode
 
 log = logging.getLogger(__name__)
@@ -77,7 +77,7 @@ def tune(
     if out:
         with new_folder(out) as draft:
             copy_system(system.folder, system.config.with_weights(tuning.weights_of(tuned)), draft)
-    elif models.system and not (models.channel or models.lm):
+    elif models.system and system.folder != BUNDLED and not (models.channel or models.lm):
         tuning.save(models.system, tuned)
     else:
         log.warning(

@@ -33,7 +33,7 @@ class Encoded(NamedTuple):
 @dataclass(frozen=True)
 class RowFilter:
     settings: Preparation
-    held_out: frozenset[str] = frozenset()
+    held_out: frozenset[Row] = frozenset()
 
     def cleaned(self, rows: Iterable[RawRow]) -> tuple[list[Row], Counter[str]]:
         """The rows that are worth encoding, and why the others are not."""
@@ -46,7 +46,7 @@ class RowFilter:
                 dropped["too long"] += 1
             elif not all(row):
                 dropped["empty"] += 1
-            elif row[-1] in self.held_out:
+            elif row in self.held_out:
                 dropped["in a valid or test set"] += 1
             else:
                 kept.append(row)

@@ -1,11 +1,11 @@
 """From raw text to a prepared corpus, in two streaming passes: sample, then encode."""
 
-import hashlib
 import logging
 import math
 import random
+import shutil
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
@@ -14,6 +14,7 @@ import numpy as np
 from tqdm import tqdm
 
 from nc import limits
+from nc.corpus.checks import HeldOut, check
 from nc.corpus.filtering import Preparation, RawRow, Row, RowFilter
 from nc.corpus.prepared import (
     SUMMARY_FILE,
@@ -27,9 +28,9 @@ from nc.corpus.processes import map_on_all_cores
 from nc.corpus.sources import Reader
 from nc.errors import Error
 from nc.storage import tensor_file
-from nc.storage.files import new_folder
+from nc.storage.files import digest, new_folder
 from nc.text.languages import Language
-from nc.text.lines import chunks, clean
+from nc.text.lines import chunks
 from nc.text.splitting import UsualLength, sentences_of
 from nc.text.vocabulary import Vocabulary, pack_vocabularies
 
@@ -40,31 +41,53 @@ Vocabularies = tuple[Vocabulary | None, Vocabulary]
 
 class Preparer:
     def __init__(
-        self, reader: Reader, settings: Preparation, vocabularies: Vocabularies | None = None
+        self,
+        reader: Reader,
+        settings: Preparation,
+        vocabularies: Vocabularies | None = None,
+        held_out: HeldOut | None = None,
     ) -> None:
-        """`vocabularies` are those of a model to be adapted. By default they are learned."""
+        """`vocabularies` are those of a model to be adapted. By default they are learned.
+
+        `held_out` is for text of our own making, which needs no checks.
+        """
         data = reader.data
         if not data.train and not data.mono:
             raise Error("no training text: give --source and --target, --tsv, --dataset or --data")
         if not data.valid:
             raise Error("no validation text: give --valid-source and --valid-target")
-        self._reader, self._settings, self._given = reader, settings, vocabularies
+        self.reader, self.settings, self._given = reader, settings, vocabularies
         self._train, self._valid = data.train, data.valid
         given = [vocabulary.fingerprint for vocabulary in vocabularies or () if vocabulary]
-        identity = repr((reader.fingerprint(), settings.model_dump(), given))
-        self.fingerprint = hashlib.sha256(identity.encode()).hexdigest()[:16]
+        self.fingerprint = digest((reader.fingerprint(), settings.model_dump(), given))
+        self._held_out = held_out
         self._dropped: dict[str, Counter[str]] = {}
 
     def prepare(self, folder: Path) -> Corpus:
         """Write the corpus, unless `folder` holds this very one."""
         if (folder / SUMMARY_FILE).exists():
-            corpus = Corpus(folder)
-            if corpus.summary.fingerprint == self.fingerprint:
-                return corpus
+            try:
+                if (corpus := Corpus(folder)).summary.fingerprint == self.fingerprint:
+                    corpus.verify()
+                    return corpus
+            except Error as error:
+                is_this_one = self.fingerprint in folder.name + (folder / SUMMARY_FILE).read_text(
+                    "utf-8", "replace"
+                )
+                if not is_this_one:
+                    raise
+                log.warning("%s", str(error).partition(": remove")[0] + ", so it is prepared again")
+                shutil.rmtree(folder)
         with new_folder(folder) as draft:
             summary = self._write(draft)
             (draft / SUMMARY_FILE).write_text(summary.model_dump_json(indent=2), encoding="utf-8")
         return Corpus(folder)
+
+    def rows(self, split: str) -> Iterator[Row]:
+        """The clean text of `train`, `mono` or `valid`. The last has both its sides."""
+        raw = self.reader.pairs(self._valid, "validation") if split == "valid" else self._raw(split)
+        for chunk in chunks(raw, 10_000):
+            yield from self._filter(split).cleaned(chunk)[0]
 
     def _write(self, folder: Path) -> Summary:
         pairs, pair_count = self._sample("train")
@@ -83,12 +106,12 @@ class Preparer:
                 ]
                 if self._train or split == "valid":
                     kept[split] = self._encode(split, writers)
-                if self._reader.data.mono and split == "train":
+                if self.reader.data.mono and split == "train":
                     kept["mono"] = self._encode("mono", writers[-1:])
         summary = Summary(
             fingerprint=self.fingerprint,
-            source_language=self._reader.data.source_language,
-            target_language=self._reader.data.target_language,
+            source_language=self.reader.data.source_language,
+            target_language=self.reader.data.target_language,
             usual=self._usual_length([row[0] for row in pairs[:50_000]], source),
             kept=kept,
             dropped={split: dict(self._dropped[split]) for split in kept},
@@ -104,14 +127,13 @@ class Preparer:
         # Each piece should be seen often enough to be learned: 4,000 for 30,000 pairs.
         suited = 1000 * round(math.sqrt((pair_count or mono_count) / 1800))
         characters = len({character for row in pairs[:20_000] for character in "".join(row)})
-        size = self._settings.vocabulary or min(max(suited, 1000, 2 * characters), 32_000)
-        log.info("learning vocabularies of up to %d pieces", size)
+        size = self.settings.vocabulary or min(max(suited, 1000, 2 * characters), 32_000)
         source = Vocabulary.train([row[0] for row in pairs], size) if pairs else None
         return source, Vocabulary.train([row[-1] for row in pairs + mono], size)
 
     def _sample(self, split: str) -> tuple[list[Row], int]:
         """A seeded uniform sample of clean rows in random order, and how many rows there are."""
-        generator, size = random.Random(0), self._settings.sample
+        generator, size = random.Random(0), self.settings.sample
         sample: list[RawRow] = []
         seen = 0
         for seen, row in enumerate(self._with_progress(split, "sampling"), 1):
@@ -126,7 +148,7 @@ class Preparer:
         return tqdm(self._raw(split), f"{job} {split}", unit=" lines", leave=False, disable=None)
 
     def _raw(self, split: str) -> Iterable[RawRow]:
-        reader = self._reader
+        reader = self.reader
         if split == "mono":
             return ((line,) for name in reader.data.mono for line in reader.lines(name))
         if split == "train":
@@ -138,11 +160,10 @@ class Preparer:
         return (pair[1:] for pair in reader.pairs(self._valid, "validation"))
 
     def _filter(self, split: str) -> RowFilter:
-        if split != "mono":
-            return RowFilter(self._settings)
-        tests = (line for name in self._reader.data.held_out for line in self._reader.lines(name))
-        held_out = (*tests, *(row[-1] for row in self._raw("valid")))
-        return RowFilter(self._settings, frozenset(clean(line or "") for line in held_out))
+        if self._held_out is None:
+            self._held_out = check(self.reader)
+        held_out = {"train": self._held_out.pairs, "mono": self._held_out.mono}
+        return RowFilter(self.settings, held_out.get(split, frozenset()))
 
     def _encode(self, split: str, writers: Sequence[SentenceWriter]) -> int:
         encode = partial(self._filter(split).encoded, [writer.vocabulary for writer in writers])
@@ -159,8 +180,8 @@ class Preparer:
     def _usual_length(self, sources: list[str], vocabulary: Vocabulary | None) -> UsualLength:
         if vocabulary is None:
             return UsualLength()
-        language = Language.named(self._reader.data.source_language)
+        language = Language.named(self.reader.data.source_language)
         tokens = np.quantile(list(map(len, vocabulary.encode(sources))), 0.999, method="higher")
         sentences = np.quantile([len(sentences_of(text, language)) for text in sources], 0.9)
-        longest = min(self._settings.max_tokens, limits.PART_TOKENS)
+        longest = min(self.settings.max_tokens, limits.PART_TOKENS)
         return UsualLength(tokens=min(int(tokens), longest), sentences=max(1, int(sentences)))

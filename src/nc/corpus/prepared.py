@@ -1,5 +1,6 @@
 """A prepared corpus: vocabularies and memory-mapped token ids, which serve every role."""
 
+import itertools
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,7 +14,7 @@ from nc.storage import tensor_file
 from nc.storage.schema import Schema, check_format
 from nc.text.batches import Ragged
 from nc.text.splitting import UsualLength
-from nc.text.vocabulary import Vocabulary, unpack_vocabularies
+from nc.text.vocabulary import EOS, Vocabulary, unpack_vocabularies
 
 FORMAT = 1
 SUMMARY_FILE = "corpus.json"
@@ -82,6 +83,15 @@ class Corpus:
             raise Error("a translation model needs parallel text: give --source and --target")
         return vocabulary
 
+    def verify(self) -> None:
+        for split, side in itertools.product(("train", "valid"), ("source", "target")):
+            vocabulary = self._vocabularies[side]
+            if vocabulary and not _is_sound(self.sentences(split, side), len(vocabulary)):
+                raise self._damaged(f"{split}.{side}")
+
+    def _damaged(self, name: str) -> Error:
+        return Error(f"{self.folder} is damaged ({name}): remove it and prepare again")
+
     def sentences(self, split: str, side: str) -> Ragged:
         name, vocabulary = f"{split}.{side}", self.vocabulary(side)
         try:
@@ -89,9 +99,20 @@ class Corpus:
             ids = np.memmap(self.folder / f"{name}.ids", _id_type(vocabulary), "r")
             if len(ids) != starts[-1]:
                 raise ValueError
-        except ValueError:
-            raise Error(f"{self.folder} is damaged ({name}): remove it and prepare again") from None
+        except (ValueError, FileNotFoundError):
+            raise self._damaged(name) from None
         return Ragged(ids, starts)
+
+
+def _is_sound(sentences: Ragged, vocabulary_size: int) -> bool:
+    """Each sentence has ids of the vocabulary, and one EOS, at its end."""
+    for first in range(0, len(sentences), 1 << 18):
+        starts = np.asarray(sentences.starts[first : first + (1 << 18) + 1])
+        ids = np.asarray(sentences.values[max(0, starts[0]) : starts[-1]])
+        ends = np.flatnonzero(ids == EOS) + starts[0] + 1
+        if not np.array_equal(ends, starts[1:]) or ids.max() >= vocabulary_size:
+            return False
+    return True
 
 
 def _id_type(vocabulary: Vocabulary) -> str:

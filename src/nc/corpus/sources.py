@@ -11,7 +11,7 @@ from pydantic import PositiveInt, model_validator
 
 from nc.corpus.tsv import tsv_pairs
 from nc.errors import Error, first_line, import_extra
-from nc.storage.files import atomic, exclusive
+from nc.storage.files import atomic, exclusive, file_digest
 from nc.storage.schema import Schema
 from nc.text.languages import Language, language_of_file
 from nc.text.lines import aligned, lines_or_none
@@ -115,8 +115,7 @@ class Reader:
         """Changes with the content of any input, and not with where it lies."""
 
         def content(name: str) -> str:
-            with self._local(name).open("rb") as file:
-                return hashlib.file_digest(file, "sha256").hexdigest()
+            return file_digest(self._local(name))
 
         described = self.data.model_dump()
         for parallel in filter(None, (described["train"], described["valid"])):

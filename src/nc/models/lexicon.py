@@ -50,3 +50,13 @@ class Lexicon(NamedTuple):
         lexicon.ids[pair_target[kept], place] = pairs[kept] & 0xFFFFFFFF
         lexicon.probs[pair_target[kept], place] = probs[kept].float()
         return lexicon
+
+    def blended(self, other: "Lexicon") -> "Lexicon":
+        """The mean of the two, or just the one that knows a token."""
+        ids = torch.cat([self.ids, other.ids], 1)
+        probs = torch.cat([self.probs, other.probs], 1)
+        probs /= (1 + (self.probs.any(1) & other.probs.any(1)))[:, None]
+        same = ids[:, :, None] == ids[:, None]
+        sums = (same * probs[:, None]).sum(2).masked_fill(same.tril(-1).any(2), 0)
+        best, places = sums.topk(_ENTRIES)
+        return Lexicon(ids.gather(1, places), best)

@@ -18,6 +18,7 @@ from nc.search.protocols import (
     PrefixRescorer,
     SearchWeights,
 )
+from nc.search.sampling import Sampler
 from nc.text.vocabulary import EOS
 
 
@@ -37,6 +38,7 @@ class Scorers:
     partial: Mapping[str, PartialScorer] = field(default_factory=dict)
     rescorers: Mapping[str, PrefixRescorer] = field(default_factory=dict)
     constraints: Constraints | None = None
+    sampler: Sampler | None = None
 
     @property
     def names(self) -> list[str]:
@@ -44,7 +46,11 @@ class Scorers:
 
     @property
     def followers(self) -> list[FollowsBeams]:
-        return [self.direct, *self.partial.values(), *filter(None, [self.constraints])]
+        return [
+            self.direct,
+            *self.partial.values(),
+            *filter(None, [self.constraints, self.sampler]),
+        ]
 
 
 class Finished(NamedTuple):
@@ -177,6 +183,8 @@ class BeamSearch:
         """Parent beams, tokens, and the totals of the direct model and the partial scorers."""
         direct = self._extended_totals()
         sentences, beams, vocabulary_size = direct.shape
+        if self._scorers.sampler:
+            self._scorers.sampler.draw(direct)
         if self._is_plain:
             # Nothing will reorder the candidates, so only the best of all beams together matter.
             best, flat = top_k(direct.flatten(1), 2 * beams)

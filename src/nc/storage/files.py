@@ -1,5 +1,6 @@
 """Writing files so that a kill or a full disk never leaves half of one."""
 
+import hashlib
 import itertools
 import os
 import shutil
@@ -36,6 +37,15 @@ def atomic(path: Path) -> Iterator[Path]:
 def write_atomically(path: Path, content: str | bytes) -> None:
     with atomic(path) as draft:
         draft.write_bytes(content.encode() if isinstance(content, str) else content)
+
+
+def digest(inputs: object) -> str:
+    return hashlib.sha256(repr(inputs).encode()).hexdigest()[:16]
+
+
+def file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def refuse_existing(folder: Path) -> None:

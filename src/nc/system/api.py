@@ -19,7 +19,7 @@ from nc.selection.choice import Translation
 from nc.selection.features import FeatureSet, Normalisation
 from nc.selection.weights import Weights
 from nc.system.candidates import file_features, require_features, scored_lists
-from nc.system.config import BUNDLED, FILE, SystemConfig
+from nc.system.config import FILE, SystemConfig, located
 from nc.system.decoder import Decoder
 from nc.system.inputs import (
     Candidate,
@@ -72,7 +72,7 @@ class System:
         if isinstance(folder, SystemConfig):
             config, folder = folder, Path()
         else:
-            folder = BUNDLED if folder is None else Path(folder)
+            folder = located(folder)
             config = SystemConfig.read(folder)
         backend = choose_backend(device, threads, precision, cuda_graphs, plain)
         replaced: dict[Role, str | Path | None] = {"channel": channel, "lm": lm}

@@ -12,7 +12,7 @@ from nc.system.options import DecodingOptions
 from nc.system.searcher import Searcher
 from nc.text.sentences import Pairs, Sentences
 
-_ORDINAL_MARGIN = 5.0  # of log-probability: a small model has seen few ordinals in digits
+_CUT_MARGIN = 5.0  # of log-probability: a small model has seen few ordinals and abbreviations
 
 
 class ModelArbiter:
@@ -28,8 +28,7 @@ class ModelArbiter:
         drafts = self._drafts(list(numbers)).rescored_in_batches(self._channel, self._backend)
         totals = np.sum(list(drafts.features.values()), 0)
         left, right, whole = totals[[numbers[text] for text in readings]].reshape(-1, 3).T
-        margins = _ORDINAL_MARGIN * np.array([text[-2:-1].isdigit() for text, _ in doubts])
-        return (left + right > whole + margins).tolist()
+        return (left + right > whole + _CUT_MARGIN).tolist()
 
     def likelier(self, texts: Sequence[str], rivals: Sequence[Sequence[str]]) -> list[list[bool]]:
         if not self._channel:

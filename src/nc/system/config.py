@@ -5,7 +5,7 @@ import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BeforeValidator, model_validator
 
@@ -22,6 +22,12 @@ from nc.text.splitting import UsualLength
 FORMAT = 2
 FILE = "system.toml"
 BUNDLED = Path(__file__).parents[1] / "bundled"
+
+
+def located(system: str | Path | None) -> Path:
+    """A system's folder. `bundled` is the one that comes with us, unless a folder has that name."""
+    is_bundled = system is None or (str(system) == "bundled" and not Path(system).exists())
+    return BUNDLED if system is None or is_bundled else Path(system)
 
 
 def _inside_folder(name: str) -> str:
@@ -71,6 +77,17 @@ class ModelFiles(Schema):
                 paths.append(folder / entry)
         return paths
 
+    def renamed(self) -> tuple["ModelFiles", dict[str, Path]]:
+        """With the usual names in place of full paths, and the file for each name."""
+        direct = {
+            f"direct{f'-{i}' * (i > 1)}.safetensors": one for i, one in enumerate(self.direct, 1)
+        }
+        others = {role: one for role in ROLES[1:] if isinstance(one := getattr(self, role), str)}
+        names: dict[str, str] = {role: f"{role}.safetensors" for role in others}
+        files = direct | {names[role]: one for role, one in others.items()}
+        renamed = self.model_copy(update={"direct": tuple(direct), **names})
+        return renamed, {name: Path(file) for name, file in files.items()}
+
 
 class SystemConfig(Schema):
     format: int = FORMAT
@@ -100,6 +117,34 @@ class SystemConfig(Schema):
         values = read_toml(path)
         check_format(values.get("format"), FORMAT, path)
         return cls.parse(from_format_1(values, path) if values["format"] == 1 else values, path)
+
+    @classmethod
+    def unchecked(cls, values: dict[str, Any]) -> "SystemConfig":
+        """The inverse of `model_dump`, also where models lie outside any system's folder."""
+        models = {
+            role: Pretrained(**one)
+            if isinstance(one, dict)
+            else tuple(one)
+            if role == "direct"
+            else one
+            for role, one in values["models"].items()
+        }
+        config = cls.parse(values | {"models": {}})
+        return config.model_copy(update={"models": ModelFiles().model_copy(update=models)})
+
+    def anywhere(self, folder: Path) -> "SystemConfig":
+        """With its models named by full paths."""
+
+        def full(entry: str | Pretrained | None) -> str | Pretrained | None:
+            return (
+                str(folder.resolve() / entry)
+                if isinstance(entry, str)
+                else entry and entry.located(folder)
+            )
+
+        models: dict[str, Any] = {role: full(getattr(self.models, role)) for role in ROLES[1:]}
+        models["direct"] = tuple(map(full, self.models.direct))
+        return self.model_copy(update={"models": self.models.model_copy(update=models)})
 
     def write(self, folder: Path, like: Path | None = None) -> None:
         """It keeps the comments of the file that it replaces, or of the folder `like`."""
@@ -162,16 +207,7 @@ def copy_model(source: Path, destination: Path) -> None:
 
 def copy_system(folder: Path, config: SystemConfig, out: Path) -> None:
     """Write `config` and its models, some of which may lie outside `folder`, to `out`."""
-
-    def copied(entry: str | Pretrained | None, role: str) -> str | Pretrained | None:
-        if not isinstance(entry, str):
-            return entry and entry.located(folder)
-        name = f"{role}.safetensors" if Path(entry).is_absolute() else entry
-        copy_model(folder / entry, out / name)
-        return name
-
-    models = {role: copied(getattr(config.models, role), role) for role in ROLES[1:]}
-    direct = [copied(file, "direct") for file in config.models.direct]
-    config.model_copy(update={"models": ModelFiles.parse(models | {"direct": direct})}).write(
-        out, folder
-    )
+    models, files = config.anywhere(folder).models.renamed()
+    for name, file in files.items():
+        copy_model(file, out / name)
+    config.model_copy(update={"models": models}).write(out, folder)

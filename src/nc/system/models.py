@@ -11,7 +11,7 @@ from nc.scoring.own import ModelScorer
 from nc.scoring.scorer import Scorer
 from nc.selection.features import FeatureSet
 from nc.selection.weights import Weights
-from nc.system.config import FILE, Pretrained, SystemConfig
+from nc.system.config import FILE, Pretrained, SystemConfig, located
 from nc.system.options import Mode
 from nc.text.languages import Language
 
@@ -129,7 +129,7 @@ def check_role(model: Model, role: Role, config: SystemConfig, origin: object) -
 
 def find_model(name: str | Path, role: Role, prompt: str = "") -> str | Pretrained:
     """What `--channel` or `--lm` means: a model file, that role in a system, or Hugging Face's."""
-    path = Path(name)
+    path = located(name)
     if (path / FILE).is_file():
         entry = getattr(SystemConfig.read(path).models, role)
         entry = next(iter(entry), None) if role == "direct" else entry

@@ -53,6 +53,10 @@ class DecodingOptions(ScoringOptions):
     """How many hypotheses --mode rerank rescores. By default 50, or nbest if that is more."""
     nbest: ListSize | None = None
     """Return this many hypotheses."""
+    sample: bool = False
+    """Draw each translation from the direct model, in place of searching."""
+    seed: int = Field(1, ge=0, lt=1 << 32)
+    """For --sample."""
     protect: Annotated[bool, Parameter(negative="--no-protect")] = True
     """Keep numbers, addresses, tags and layout, and split lines into sentences.
     Without it, the model gets each line as it is."""
@@ -61,17 +65,21 @@ class DecodingOptions(ScoringOptions):
 
     @model_validator(mode="before")
     @classmethod
-    def _exact_is_a_mode(cls, values: Any) -> Any:
+    def _implied_modes(cls, values: Any) -> Any:
         if isinstance(values, dict) and (values := dict(values)).pop("exact", False):
             if (mode := values.get("mode", "online")) not in ("online", "exact"):
                 raise ValueError(f"exact is a kind of online search, and the mode is {mode}")
             values["mode"] = "exact"
+        if isinstance(values, dict) and values.get("sample"):
+            values = {"mode": "direct", "beam": 1} | values
         return values
 
     @model_validator(mode="after")
-    def _only_reranking_has_a_list(self) -> Self:
+    def _consistent(self) -> Self:
         if self.list_size and self.mode != "rerank":
             raise ValueError("`list_size=` goes with `mode=rerank`")
+        if self.sample and (self.mode != "direct" or self.hypotheses > 1):
+            raise ValueError("`sample=` draws one translation, with no search to set")
         return self
 
     @property

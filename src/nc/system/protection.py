@@ -20,7 +20,7 @@ from nc.text.layout import Layout, Part, Slot, Splitter
 from nc.text.restoring import restored
 from nc.text.sentences import Sentences
 from nc.text.splitting import UsualLength
-from nc.text.stand_ins import StandIn, StandIns
+from nc.text.stand_ins import StandIn, StandIns, with_english_articles
 from nc.text.vocabulary import UNK, Vocabulary
 
 _MOST_LEGIBLE = 3  # spans in a part that is first tried as it is
@@ -41,7 +41,7 @@ class Protector:
 
     @cached_property
     def stand_ins(self) -> StandIns:
-        return StandIns(self._target, self.splitter.numerals, self._cognates())
+        return StandIns(self._target, self.splitter.numerals, self._cognates(), self.splitter.spelling)
 
     def search(
         self, parts: Sequence[Part], searcher: Searcher, protects: bool
@@ -51,7 +51,7 @@ class Protector:
         demands = [
             Demand(self._prefix(parts[i].prefix)) if parts[i].prefix else None for i in tried
         ]
-        first = searcher.search(Sentences([parts[i].source for i in tried]), demands)
+        first = searcher.search(Sentences([parts[i].source + parts[i].added_stop for i in tried]), demands)
         if protects:
             first = first.take(self._faithful_rows(first, [parts[i] for i in tried]))
         done = {tried[owner]: owner for owner in np.unique(first.pairs.owners).tolist()}
@@ -64,7 +64,7 @@ class Protector:
         texts, demands = [], []
         for i, own in zip(failed, chosen, strict=True):
             stand_ins[i] = own
-            texts.append(parts[i].with_words([one.source for one in own]))
+            texts.append(parts[i].with_words([one.source for one in own]) + parts[i].added_stop)
             demands.append(self._demand(parts[i], own))
         second = searcher.search(Sentences(texts), demands)
 
@@ -87,6 +87,8 @@ class Protector:
     ) -> str:
         places: Places = []
         if stand_ins:
+            if self.splitter.numerals[1].language.code == "en":
+                text = with_english_articles(text, slot.part, stand_ins)
             text, places = with_spans(text, slot.part, [one.target for one in stand_ins])
         elif slot.part.spans:
             places = self._checker.places(slot.part, text) or []

@@ -13,10 +13,11 @@ from nc.models.model import Model
 from nc.scoring.own import ModelScorer
 from nc.scoring.prefixes import ChannelRescorer, RetokenisingRescorer
 from nc.scoring.scorer import Scorer
-from nc.search.beam import BeamSearch, Finished, Rules, Scorers
+from nc.search.beam import BeamSearch, Finished, Rules, Scorers, length_limit
 from nc.search.constraints import NEVER, Constraints, Demand
 from nc.search.followers import DirectScorer, LanguageModelScorer, LexiconScorer
 from nc.search.protocols import PartialScorer, PrefixRescorer
+from nc.search.sampling import Sampler
 from nc.selection.nbest import NBest
 from nc.selection.weights import Weights
 from nc.system.options import DecodingOptions
@@ -108,7 +109,12 @@ class Searcher:
             {name: self._prefix_rescorer(name, sources, batch) for name in self._prefix_rescorers},
             Constraints(demanded, self.vocabulary, beams, backend.device) if demanded else None,
         )
-        is_static = not (scorers.rescorers or demanded)
+        if self._options.sample and not demanded:
+            texts, steps = [sources[number] for number in batch], length_limit(source.ids.shape[1])
+            scorers = replace(
+                scorers, sampler=Sampler(texts, self._options.seed, int(steps) + 1, backend.device)
+            )
+        is_static = not (scorers.rescorers or demanded or scorers.sampler)
         record = (
             backend.recorder(self._direct[0].network, len(batch) * beams) if is_static else None
         )

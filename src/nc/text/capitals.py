@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import regex
 
+from nc.text.items import Mark, Span
 from nc.text.skeleton import SPANS, Skeleton
-from nc.text.spans import Mark
 from nc.text.spelling import LETTERS, Spelling
 
 SHOUTED = "shouted"  # the name of the marks around a word that was in capitals
@@ -27,12 +27,15 @@ def recased(text: str, skeleton: Skeleton, spelling: Spelling) -> Recased:
     def is_shouted(word: str) -> bool:
         if len(word) < 2 or not _is_upper(word) or spelling.is_word(word):
             return False
-        is_common = spelling.is_word(spelling.ordinary(word)) or spelling.is_word(word.title())
+        is_common = spelling.is_word(word.lower())
+        is_common |= spelling.is_word(word.title()) and (len(word) > 3 or _is_upper(text))
         return len(word) > _ACRONYM_LETTERS or (is_common and (len(word) > 2 or _is_upper(text)))
 
     def marked(word: regex.Match) -> str:
         if not is_shouted(word[0]):
             return word[0]
+        if not spelling.is_pronounceable(word[0]):
+            return skeleton.add(Span("name", word[0], word[0], is_legible=True))
         opening, closing = skeleton.add_pair(
             Mark("", "opening", SHOUTED), Mark("", "closing", SHOUTED)
         )

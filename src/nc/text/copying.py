@@ -6,9 +6,9 @@ from functools import cached_property, lru_cache
 import regex
 
 from nc.text.glossary import UNSPACED
+from nc.text.items import Span
 from nc.text.layout import Part
 from nc.text.numerals import Numerals
-from nc.text.spans import Span
 from nc.text.spelling import LETTERS
 
 Places = list[tuple[int, int]]
@@ -80,10 +80,13 @@ class Checker:
             forms |= {span.source} if regex.fullmatch(r"\D*\d+\D*", span.source) else set()
         in_words = ""
         if (value := self._target.whole_value(digits)) is not None:
-            forms = {span.target, str(value)}
+            forms = {span.target} if is_ordinal else {span.target, str(value)}
             if spelled := self._target.spellings(value, is_ordinal):
                 in_words = rf"|(?<![\w-])(?i:{_any_of(spelled)})(?!\w|-(?:{self._units})\b)"
-        return rf"(?<!\d|\d[.,:])(?:{_any_of(forms)})(?!\d|[.,:]\d){in_words}"
+        written = _any_of(forms)
+        if is_ordinal:  # beside the name of a month, it needs no ending
+            written += rf"|(?<=\p{{Lu}}\p{{L}}+ ){digits}|{digits}(?= \p{{Lu}})"
+        return rf"(?<!\d|\d[.,:])(?:{written})(?!\d|[.,:]\d|{_LETTER}){in_words}"
 
     @cached_property
     def _units(self) -> str:

@@ -11,6 +11,7 @@ from nc.text.lines import clean
 UNSPACED = "".join(rf"\p{{scx={script}}}" for script in UNSPACED_SCRIPTS)
 # A word, or one character of a script that has no spaces, or one of anything else.
 WORD = regex.compile(rf"[\w--[{UNSPACED}]]+|\S", regex.V1)
+_SENTENCE = regex.compile(r"[^.!?\t]+")
 
 
 class Glossary:
@@ -39,13 +40,16 @@ class Glossary:
 
     def find(self, text: str, inner: set[int]) -> Iterator[tuple[int, int, str]]:
         """The start, end and translation of terms, longest first. None has an edge in `inner`."""
-        words, ignores_case = list(WORD.finditer(text)), text.islower()
+        text = text.replace("\xa0", " ").replace("\u202f", " ")
+        words = list(WORD.finditer(text))
+        sentences = (one for one in _SENTENCE.finditer(text) if one[0].islower())
+        in_lower_case = {place for one in sentences for place in range(*one.span())}
         ends = {word.end() for word in words} - inner
         found = []
         for word in words:
             start = word.start()
             for length in self._lengths_after(word[0].lower()) if start not in inner else ():
-                target = self._translation(text[start : start + length], ignores_case)
+                target = self._translation(text[start : start + length], start in in_lower_case)
                 if target and start + length in ends:
                     found.append((start, start + length, target))
         taken: set[int] = set()

@@ -8,20 +8,30 @@ from typing import Literal, NamedTuple, Protocol
 import regex
 
 from nc import limits
+from nc.errors import Error
 from nc.text.capitals import SHOUTED, doubtful_capitals, recased, swapped
 from nc.text.glossary import Glossary
+from nc.text.items import Span
 from nc.text.languages import Language
 from nc.text.lines import clean, visible
 from nc.text.numerals import Numerals
 from nc.text.skeleton import ITEM, MARK, MARKS, SPAN, SPANS, Skeleton
-from nc.text.spans import Recogniser, Span
+from nc.text.spans import Recogniser
 from nc.text.spelling import LETTERS, Spelling
-from nc.text.splitting import UsualLength, loose_brackets, sentence_ends, sentences_of, shortened
+from nc.text.splitting import (
+    UsualLength,
+    is_month,
+    loose_brackets,
+    sentence_ends,
+    sentences_of,
+    shortened,
+)
 from nc.text.vocabulary import Vocabulary
 
 _LIST_MARK = regex.compile(
-    r"(?:\s*+(?:[-*+•·◦▪‣–—>]+|#{1,6}|\(?\d{1,3}[.)]|\d+(?:\.\d+)+\.|\p{Ll}\)|\[[ x]\])\s++)*\s*"
+    r"(?:\s*+(?:[-*+•·◦▪‣–—>]+|#{1,6}|\(?\d{1,3}[.)]|\d+(?:\.\d+)+\.|\p{L}\)|\[[ x]\])\s++)*\s*"
 )
+_DAY = regex.compile(r"\s*\d\d?\. (\w+)")
 _TAB_OR_MARK = regex.compile(f"[\t{MARKS}]")
 _SPACES = regex.compile(r"\s{2,}|[^\S ]")
 _DOTTED_SPAN = regex.compile(rf"([{SPANS}])\.(?=[{MARKS}]* [{MARKS}]*\p{{L}})")
@@ -29,6 +39,8 @@ _RUN_OF_MARKS = regex.compile(f"([{MARKS}]{{16,}})")
 _RUN_OF_SPANS = regex.compile(rf"[{SPANS}](?:[ \-–/:+*=×]{{0,3}}[{SPANS}])+")
 # What the models read around a doubtful full stop. On more, a small one prefers any cut to none.
 _WORDS_BEFORE, _WORDS_AFTER = 3, 2
+_GAP = "0"  # in place of a span. No other text of a part has a digit, since each is a span
+_PHRASE_WORDS = 4
 _MOST_ITEMS = 64  # marks and spans in one part
 _MOST_DOUBTS = 8  # about the capitals of one part
 
@@ -39,6 +51,7 @@ class Part(NamedTuple):
     texts: tuple[str, ...]  # before, between and after the spans
     spans: tuple[Span, ...] = ()
     prefix: str = ""  # of its translation
+    added_stop: str = ""  # for the model alone, which would make a sentence of a few words
 
     def with_words(self, words: Sequence[str]) -> str:
         """With `words` in place of the spans."""
@@ -69,6 +82,9 @@ class Enclosure(NamedTuple):
     # A mark may stand alone, or have its partner in an earlier or a later part.
     partner: Literal["here", "none", "earlier", "later"] = "here"
 
+    def marks(self) -> list[str]:
+        return [self.opening, *(mark for one in self.inner for mark in one.marks()), self.closing]
+
 
 @dataclass
 class Slot:
@@ -77,7 +93,7 @@ class Slot:
     part: Part
     enclosures: tuple[Enclosure, ...] = ()
     is_shouted: bool = False
-    ending: str | None = None  # where the sentence goes on after the part, its last punctuation
+    ending: str | None = None  # takes the place of a full stop, where the part is no sentence
     is_continuation: bool = False
     has_guessed_capitals: bool = False
 
@@ -93,11 +109,19 @@ class Layout:
 
     def start_with(self, prefix: str, language: Language) -> None:
         """Share a translation's given beginning out among the parts, a sentence to each."""
-        slots = self.slots
-        sentences = sentences_of(clean(prefix), language) if prefix else []
+        if not (prefix := clean(prefix)):
+            return
+        if not (slots := self.slots):
+            raise Error(f"there is a prefix, {prefix[:60]!r}, for a line with nothing to translate")
+        # What stays as it is will be put back around the parts.
+        kept = [piece.strip() for piece in self.pieces if isinstance(piece, str)]
+        kept += [mark for slot in slots for one in slot.enclosures for mark in one.marks()]
+        for piece in filter(None, kept):
+            prefix = prefix.replace(piece, "", 1)
+        sentences = sentences_of(clean(prefix), language)
         for number, slot in enumerate(slots[: len(sentences)]):
-            is_last = number == len(slots) - 1
-            own = "".join(sentences[number:]) if is_last else sentences[number]
+            own = "".join(sentences[number:]) if slot is slots[-1] else sentences[number]
+            own = own.capitalize() if slot.is_shouted else own
             slot.part = slot.part._replace(prefix=own.strip())
 
 
@@ -153,14 +177,18 @@ class Splitter:
                 layout.pieces.append(skeleton.verbatim(lead))
                 cuts = [end for end, is_sure in ends if is_sure or next(verdicts)]
                 layout.pieces += self._cell(skeleton, text, cuts, most_spans)
+            if len(own) > 1 or own[0][0].strip():  # a heading, an item or a cell gets no full stop
+                for slot in layout.slots:
+                    if slot.ending is None and slot.part.source[-1].isalnum():
+                        slot.ending = ""
             layouts.append(layout)
         slots = [slot for layout in layouts for slot in layout.slots]
         self._settle_capitals([slot for slot in slots if slot.has_guessed_capitals], arbiter)
         return layouts
 
     def _settle_capitals(self, slots: list[Slot], arbiter: Arbiter) -> None:
-        """Each word that could have either case is tried in the other one. 0 stands for a span."""
-        texts = list(dict.fromkeys("0".join(slot.part.texts) for slot in slots))
+        """Each word that could have either case is tried in the other one."""
+        texts = list(dict.fromkeys(_GAP.join(slot.part.texts) for slot in slots))
         places = [list(doubtful_capitals(text, self.spelling))[:_MOST_DOUBTS] for text in texts]
         rivals = [
             [swapped(text, [i]) for i in own] for text, own in zip(texts, places, strict=True)
@@ -168,11 +196,11 @@ class Splitter:
         if not any(rivals):
             return
         settled = {
-            text: tuple(swapped(text, list(itertools.compress(own, wins))).split("0"))
+            text: tuple(swapped(text, list(itertools.compress(own, wins))).split(_GAP))
             for text, own, wins in zip(texts, places, arbiter.likelier(texts, rivals), strict=True)
         }
         for slot in slots:
-            slot.part = slot.part._replace(texts=settled["0".join(slot.part.texts)])
+            slot.part = slot.part._replace(texts=settled[_GAP.join(slot.part.texts)])
 
     def _cells(self, skeleton: Skeleton) -> Iterator[tuple[str, str, list[tuple[int, bool]]]]:
         """Between tabs and block tags: what leads up to the text, the text, and its sentences."""
@@ -197,6 +225,9 @@ class Splitter:
             return 0
         head = cell[:40]
         length = _LIST_MARK.match(skeleton.verbatim(head)).end()
+        day = _DAY.match(skeleton.verbatim(head))
+        if day and self.numerals[0].has_dotted_ordinals and is_month(day[1], self._source):
+            length = 0
         widths = itertools.accumulate(len(skeleton.verbatim(character)) for character in head)
         marked = sum(width <= length for width in widths) if length else 0
         return len(cell) - len(cell[marked:].lstrip())
@@ -212,7 +243,7 @@ class Splitter:
             if len(ITEM.findall(piece)) > _MOST_ITEMS:
                 return False
             spans = len(SPAN.findall(self._merged(skeleton, piece)))
-            shown = SPAN.sub("0", MARK.sub("", piece)).strip()
+            shown = SPAN.sub(_GAP, MARK.sub("", piece)).strip()
             return spans <= most_spans and self._is_within(shown, self._usual.tokens)
 
         if cuts and len(cuts) < self._usual.sentences and fits(text):
@@ -229,6 +260,9 @@ class Splitter:
                 slot = _slot_of(
                     skeleton, self._merged(skeleton, self._with_ordinals(skeleton, words))
                 )
+                is_phrase = len(words.split()) <= _PHRASE_WORDS and slot.part.source[-1].isalnum()
+                if is_phrase and self.spelling.knows("."):
+                    slot.part, slot.ending = slot.part._replace(added_stop="."), ""
                 slot.is_shouted, slot.has_guessed_capitals = (
                     sentence.is_shouted,
                     sentence.is_guessed,

@@ -159,13 +159,19 @@ def chunks_as_ready(lines: Iterable[Item], size: int) -> Iterator[list[Item]]:
             return
 
 
+def is_replaceable(path: Path) -> bool:
+    """As a pipe or a device is not."""
+    is_special = path.exists() and (not path.is_file() or _DESCRIPTOR.fullmatch(str(path)))
+    return path != STANDARD_STREAM and not is_special
+
+
 @contextmanager
 def open_output(path: Path) -> Iterator[IO[str]]:
     """UTF-8 output, compressed if the name says so. A file appears only once it is whole."""
     if path == STANDARD_STREAM:
         yield sys.stdout
-    elif path.exists() and (not path.is_file() or _DESCRIPTOR.fullmatch(str(path))):
-        with path.open("a", encoding="utf-8") as stream:  # a pipe or device can't be replaced
+    elif not is_replaceable(path):
+        with path.open("a", encoding="utf-8") as stream:
             yield stream
     else:
         compression = path.suffix[1:] if path.suffix in _COMPRESSED else None

@@ -13,6 +13,7 @@ _DOTTED_ORDINALS = {
     *("nb", "nn", "no", "pl", "sk", "sl", "sr", "tr"),
 }
 _MOST_SPELLED_DIGITS = 9
+_IP_ADDRESS = re.compile(r"[12]?\d?\d(\.(1\d\d|2[0-4]\d|25[0-5])){3}")
 
 
 class Numerals:
@@ -23,7 +24,11 @@ class Numerals:
 
     def rewritten(self, number: str, target: "Numerals") -> str:
         """With the target's separators. What is no number here, such as a date, stays as it is."""
-        if number.isdecimal() or not (self._separators and target._separators):
+        if (
+            number.isdecimal()
+            or _IP_ADDRESS.fullmatch(number)
+            or not (self._separators and target._separators)
+        ):
             return number
         group, decimal = map(re.escape, self._separators)
         if not re.fullmatch(rf"([1-9]\d{{0,2}}({group}\d{{3}})+|\d+)({decimal}\d+)?", number):
@@ -41,7 +46,8 @@ class Numerals:
 
     def whole_value(self, number: str) -> int | None:
         """Of a whole number that is small enough to be spelled out."""
-        digits = number.replace(self._separators[0], "") if self._separators else number
+        first, *groups = number.split(self._separators[0]) if self._separators else [number]
+        digits = first + "".join(groups) if all(len(group) == 3 for group in groups) else number
         is_plain = digits.isdecimal() and (digits == "0" or not digits.startswith("0"))
         return int(digits) if is_plain and len(digits) <= _MOST_SPELLED_DIGITS else None
 

@@ -6,7 +6,6 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import regex
 
-from nc.text.capitals import capitalised
 from nc.text.copying import Places
 from nc.text.glossary import UNSPACED
 from nc.text.layout import Enclosure, Slot
@@ -16,23 +15,19 @@ Similarity = Callable[[Sequence[str], Sequence[str]], np.ndarray]
 
 _CHANCE = 0.01  # the similarity of any two words, so that the diagonal decides if nothing else does
 _DIAGONAL = 4.0
+_FULL_STOP = regex.compile(r"(?r)[.!?。]+$")
 _WORD = regex.compile(rf"[\w--[{UNSPACED}]]+(?:['’][\w--[{UNSPACED}]]+)*|\X(?<!\s)", regex.V1)
 
 
 def restored(slot: Slot, text: str, places: Places, has_tags: bool, similarity: Similarity) -> str:
     """`places` are those of the part's spans in `text`, which stay as they are."""
-    if slot.ending is not None and not any(end == len(text) for _, end in places):
-        text = regex.sub(r"[.!?]+$", slot.ending, text)
     spans = list(zip(slot.part.spans, places, strict=True))
-    if (
-        any(span.kind == "term" and start == 0 for span, (start, _) in spans)
-        and not slot.is_continuation
-    ):
-        text = (
-            capitalised(text)
-            if slot.part.source[0].isupper() and len(capitalised(text)) == len(text)
-            else text
-        )
+    ends_with_span = any(end == len(text) for _, end in places)
+    if slot.ending is not None and not ends_with_span:
+        text = _FULL_STOP.sub(slot.ending, text)
+    starts_with_term = any(span.kind == "term" and start == 0 for span, (start, _) in spans)
+    if starts_with_term and slot.part.source[0].isupper() and not slot.is_continuation:
+        text = text[0].upper()[0] + text[1:]
     if not (slot.enclosures or slot.is_shouted or has_tags):
         return text
     words = _Words(text, places)
@@ -46,6 +41,10 @@ def restored(slot: Slot, text: str, places: Places, has_tags: bool, similarity: 
             links[source.starts.index(start)] = links[:, words.starts.index(place)] = _CHANCE / 10
             links[source.starts.index(start), words.starts.index(place)] = 1
         rows, columns = (np.linspace(0, 1, size) for size in links.shape)
+        is_word = [
+            np.array([one[0].isalnum() for one in side.texts], bool) for side in (source, words)
+        ]
+        links[is_word[0][:, None] != is_word[1]] /= 10  # a word seldom becomes punctuation
         links *= np.exp(-_DIAGONAL * np.abs(rows[:, None] - columns))
         _Projection(source, links, writer).place(
             slot.enclosures, range(len(source.texts)), range(len(words.texts))

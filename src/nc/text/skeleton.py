@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 import regex
 
-from nc.text.spans import Found, Mark, Span
+from nc.text.items import Found, Mark, Span
+from nc.text.spelling import LETTERS
 
 # Unicode has assigned nothing in these planes, and each range outnumbers a line's characters.
 _FIRST_MARK, _FIRST_SPAN = 0x40000, 0x80000
@@ -18,10 +19,11 @@ class Skeleton:
         self.spans: dict[str, Span] = {}
         pieces, position = [], 0
         for start, end, item in found:
-            pieces += [line[position:start], self.add(item)]
+            pieces += [line[position:start], item if isinstance(item, str) else self.add(item)]
             position = end
         self.text = "".join([*pieces, line[position:]])
         self.partners = self._paired()
+        self._has_words = bool(LETTERS.search(self.text))
 
     def add(self, item: Span | Mark) -> str:
         if isinstance(item, Mark):
@@ -40,11 +42,11 @@ class Skeleton:
         return ITEM.sub(lambda key: self.spans[key[0]].source if key[0] in self.spans else "", text)
 
     def verbatim(self, text: str) -> str:
-        """As it was, but for the glossary's terms."""
+        """As it was, but for terms, and for numbers in a line that is being translated."""
 
         def written(key: regex.Match) -> str:
             if span := self.spans.get(key[0]):
-                return span.target if span.kind == "term" else span.source
+                return span.target if span.kind == "term" or self._has_words else span.source
             return self.marks[key[0]].text
 
         return ITEM.sub(written, text) if self.marks or self.spans else text

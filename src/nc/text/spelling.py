@@ -58,6 +58,10 @@ class Spelling:
         choices = [*spellings, *(one.capitalize() for one in spellings), word.upper()]
         return min(choices, key=lambda one: len(self._pieces(one)))
 
+    def is_pronounceable(self, word: str) -> bool:
+        """A code falls apart into pieces of a letter or two."""
+        return len(self._pieces(self.ordinary(word))) <= len(word) / 2
+
     def is_either_case(self, word: str) -> bool:
         """Whether a capital changes its number of pieces too little to tell."""
         lower, title = (len(self._pieces(one)) for one in (word.lower(), word.capitalize()))

@@ -16,7 +16,8 @@ from nc.text.spelling import Spelling
 _QUOTES = r"\p{Quotation_Mark}"
 _STOP = regex.compile(
     rf"(?<![\p{{STerm}}…])(?P<stop>[\p{{STerm}}…]++)(?:[{_QUOTES}\p{{Pe}}{MARKS}]| »(?!\w))*+"
-    r"(?: ++|(?<=[。！？][^ ]{0,3})|(?<=\p{Ll}\p{Ll}[.!?])(?=\p{Lu}\p{Ll}))(?=.)"
+    r"(?: ++|(?<=[。！？][^ ]{0,3})|"
+    rf"(?<=(?:\p{{Ll}}\p{{Ll}}|[{SPANS}])[.!?])(?=\p{{Lu}}\p{{Ll}}))(?=.)"
 )
 _WORD_BEFORE = regex.compile(rf"(?r)[\w.{SPANS}]{{0,40}}")
 _WORD_AFTER = regex.compile(rf"[^\w{SPANS}]{{0,20}}+(\w+|.?)")
@@ -66,9 +67,8 @@ def sentence_ends(
             if not (after[:1].islower() and (is_quoted or stop["stop"][-1] in ".…")):
                 yield stop.end(), True
         elif has_ordinals and regex.fullmatch(r"\d{1,3}|\d\d?\.\d\d?", before):
-            is_date = len(sentences_of(f"Xxx 1. {after.title()} xxx", language)) == 1
             has_article = language.code == "de" and _GERMAN_ARTICLE.match(text, 0, stop.start())
-            if not (goes_on or is_date or (has_article and not opens)):
+            if not (goes_on or is_month(after, language) or (has_article and not opens)):
                 yield stop.end(), opens
         elif _is_abbreviation(before, language):
             # The lists of abbreviations hold ordinary words too, as "mich" for Michigan.
@@ -79,6 +79,10 @@ def sentence_ends(
         else:
             is_short = before.isalpha() and len(before) < 5 and not spelling.is_word(before)
             yield stop.end(), opens or not is_short or spelling.is_word(before.title())
+
+
+def is_month(word: str, language: Language) -> bool:
+    return len(sentences_of(f"Xxx 1. {word.title()} xxx", language)) == 1 and word.isalpha()
 
 
 @lru_cache(1 << 14)

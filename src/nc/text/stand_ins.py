@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 import regex
 
+from nc.text.items import Kind, Span
 from nc.text.layout import Part
 from nc.text.numerals import Numerals
-from nc.text.spans import Kind, Span
+from nc.text.spelling import Spelling
 from nc.text.vocabulary import EOS, Vocabulary
 
 _NAMES = ("Tom", "John", "David", "Peter", "Anna", "Paul", "Boston", "London", "Paris", "China")
@@ -29,9 +30,12 @@ class StandIns:
         vocabulary: Vocabulary,
         numerals: tuple[Numerals, Numerals],
         cognates: Sequence[tuple[str, str]],
+        source: Spelling,
     ) -> None:
         """`vocabulary` is the target's. `cognates` are words that the model keeps as they are."""
         self._vocabulary, self._numerals, self._cognates = vocabulary, numerals, cognates
+
+        self._source = source
 
     @property
     def capacity(self) -> int:
@@ -40,7 +44,7 @@ class StandIns:
 
     def choose(self, part: Part) -> list[StandIn]:
         """One for each span, each of them different, and if possible none that the text has."""
-        words = "".join(part.texts).lower()
+        words = "".join([*part.texts, part.prefix]).lower()
         chosen: list[StandIn] = []
         for span in part.spans:
             free = [one for one in self._fitting(span) if all(one.token != c.token for c in chosen)]
@@ -64,6 +68,7 @@ class StandIns:
     @cached_property
     def _by_kind(self) -> dict[Kind, list[StandIn]]:
         numbers = self._single([(str(number), str(number)) for number in _NUMBERS])
+        numbers.sort(key=lambda one: not self._source.is_word(one.source))
         names = self._single([(name, name) for name in _NAMES])
         nouns = self._single(self._cognates)
         spelled = [[side.spellings(n, True) for side in self._numerals] for n in _ORDINALS]
@@ -106,3 +111,12 @@ class StandIns:
             if len(tokens) == 1 and vocabulary.decode(tokens) == target:
                 found.append(StandIn(source, target, tokens[0]))
         return found
+
+
+def with_english_articles(text: str, part: Part, stand_ins: Sequence[StandIn]) -> str:
+    """With "a" or "an" to suit each term, and not its stand-in."""
+    for span, one in zip(part.spans, stand_ins, strict=True):
+        if span.kind == "term":
+            ending = "n" * bool(regex.match(r"(?i)[aio]|e(?!u)|u(?!ni|s|r[ai]|t)", span.target))
+            text = regex.sub(rf"\b([Aa])n?(?= {regex.escape(one.target)}\b)", rf"\1{ending}", text)
+    return text

@@ -12,6 +12,7 @@ from nc.corpus.prepared import Corpus
 from nc.models.config import Role
 from nc.text.batches import Padded, by_length
 from nc.text.vocabulary import EOS
+from nc.training.augmenting import Augmenter
 
 _WINDOW = 1 << 18  # sentences sorted by length together
 
@@ -41,6 +42,9 @@ class Examples:
         self.read = corpus.sentences(split, read) if read else None
         self.predicted = corpus.sentences(split, predicted)
         self._backwards = role == "r2l"
+        self._augmenter = None
+        if read and not self._backwards:
+            self._augmenter = Augmenter(corpus.vocabulary(read), corpus.vocabulary(predicted))
         # The target side goes on into monolingual text, which only the LM has a use for.
         self.size = min(len(self.predicted), len(self.read or self.predicted))
 
@@ -57,9 +61,18 @@ class Examples:
             for taken, index in itertools.islice(batches, skipped, None):
                 yield index, Position(epoch, taken)
 
-    def batch(self, index: np.ndarray, device: torch.device, prefix_share: float = 0.0) -> Batch:
+    def batch(
+        self,
+        index: np.ndarray,
+        device: torch.device,
+        prefix_share: float = 0.0,
+        augments: bool = False,
+    ) -> Batch:
         """`prefix_share` of what the model reads is cut short, as online search shows it."""
         source = self.read.padded(index) if self.read else None
+        target = self.predicted.padded(index, self._backwards)
+        if source and augments and self._augmenter:
+            source, target = self._augmenter(source, target, int(index[0]) + torch.initial_seed())
         if source and prefix_share:
             lengths = source.mask.sum(1, keepdim=True)
             shorter = (torch.rand(lengths.shape) * lengths).long().clamp(min=1) + 1
@@ -68,7 +81,6 @@ class Examples:
             source = Padded(
                 source.ids.masked_fill(positions >= lengths - 1, EOS), positions < lengths
             )
-        target = self.predicted.padded(index, self._backwards)
         real = torch.from_numpy(np.flatnonzero(target.mask.numpy()))
         ids, real = (tensor.to(device, non_blocking=True) for tensor in (target.ids, real))
         return Batch(source and source.to(device), ids, real)

@@ -17,6 +17,7 @@ from nc.backends import Backend, ranks
 from nc.corpus.prepared import Corpus
 from nc.errors import Error
 from nc.models.network import Transformer
+from nc.text.batches import Padded
 from nc.training.examples import Batch, Examples
 from nc.training.monitor import Monitor, stop_requests
 from nc.training.recipe import Training
@@ -26,6 +27,7 @@ log = logging.getLogger(__name__)
 
 CHECKPOINT = "checkpoint.safetensors"
 _REPORT_EVERY = 10  # steps; reading the loss makes the host wait for a GPU
+_REST_OF_A_STEP = 1.3  # batching, the optimiser and validation, beside the passes
 _MOST_SKIPPED = 10  # steps in a row with gradients that aren't finite
 
 
@@ -74,7 +76,17 @@ class Trainer:
     @property
     def is_finished(self) -> bool:
         progress, settings = self.state.progress, self._settings
-        return progress.step >= settings.steps or progress.stale >= settings.patience
+        is_late = progress.seconds >= 60 * (settings.minutes or math.inf)
+        return is_late or progress.step >= settings.steps or progress.stale >= settings.patience
+
+    @property
+    def _steps(self) -> int:
+        """How many the run will have. On a schedule by the clock, as its pace so far suggests."""
+        progress, settings = self.state.progress, self._settings
+        if not (settings.minutes and progress.seconds):
+            return settings.steps
+        expected = int(progress.step * 60 * settings.minutes / progress.seconds)
+        return min(settings.steps, max(expected, progress.step + 1))
 
     def run(self) -> Transformer:
         """Train to the end, and return the averaged weights that validated best."""
@@ -94,7 +106,7 @@ class Trainer:
     def _train_until_finished(self, monitor: Monitor) -> None:
         settings, progress = self._settings, self.state.progress
         batches = self._train.shuffled(settings.batch_tokens, settings.seed, progress.position)
-        saved_at = time.monotonic()
+        saved_at = stepped_at = time.monotonic()
         with stop_requests() as stop_requested:
             while not self.is_finished:
                 indices, positions = zip(
@@ -103,12 +115,15 @@ class Trainer:
                 progress.step, progress.position = progress.step + 1, positions[-1]
                 tokens = sum(int(self._train.predicted.lengths(index).sum()) for index in indices)
                 loss = self._update(indices, tokens)
-                monitor.stepped(tokens)
+                if settings.minutes:  # all ranks go by the same clock
+                    [spent] = ranks.total(-stepped_at + (stepped_at := time.monotonic()))
+                    progress.seconds += spent / ranks.count()
+                monitor.stepped(tokens, self._steps)
 
                 validates = progress.step % settings.validate_every == 0 or self.is_finished
                 if validates or progress.step % _REPORT_EVERY == 0:
                     self._check_gradients()
-                    rate = settings.learning_rate_at(progress.step)
+                    rate = settings.learning_rate_at(progress.step, self._steps)
                     monitor.trained(progress.step, ranks.total(float(loss))[0], rate)
                 if validates:
                     monitor.validated(progress.step, self._validate())
@@ -138,7 +153,7 @@ class Trainer:
         for number, share in enumerate(shares, 1):
             # An empty share still takes part in the exchange, with a sentence of no weight.
             index, weight = (share, 1 / tokens) if len(share) else (indices[0][:1], 0.0)
-            batch = self._train.batch(index, self._device, settings.prefix_share)
+            batch = self._train.batch(index, self._device, settings.prefix_share, settings.augment)
             is_silent = count > 1 and number < len(shares)
             with self._loss.no_sync() if is_silent else nullcontext():  # type: ignore[operator]
                 loss = self._loss(batch) * weight
@@ -158,7 +173,7 @@ class Trainer:
             grad_scale=(norm / settings.clip_norm).clamp(min=1), found_inf=is_broken
         )
         for group in optimiser.param_groups:
-            group["lr"] = settings.learning_rate_at(step)
+            group["lr"] = settings.learning_rate_at(step, self._steps)
         optimiser.step()
         optimiser.zero_grad()
         self._skipped = (self._skipped + 1) * is_broken
@@ -194,3 +209,22 @@ class Trainer:
         else:
             progress.stale += 1
         return loss
+
+
+def seconds_a_step(
+    network: Transformer, corpus: Corpus, settings: Training, backend: Backend
+) -> float:
+    """From a few forward and backward passes, on rows that are as long as the corpus's."""
+    network.to(backend.device).train().use(backend.ops)
+    network.set_dropout(settings.dropout)
+    length = max(2, round(corpus.sentences("valid", "target").lengths().mean()))
+    ids = torch.ones(max(1, settings.batch_tokens // length), length, dtype=torch.long)
+    rows = Padded(ids, ids > 0).to(backend.device)
+    real = torch.arange(ids.numel(), device=backend.device)
+    batch, times = Batch(rows if network.shape.encoder_layers else None, rows.ids, real), []
+    for _ in range(3):
+        started = time.monotonic()
+        (loss := _Loss(network, backend)(batch)).backward()
+        loss.item()
+        times.append(time.monotonic() - started)
+    return _REST_OF_A_STEP * min(times) * settings.accumulate / ranks.count()

@@ -30,8 +30,9 @@ class Monitor:
         self._bar = tqdm(desc=name, initial=step, total=steps, unit="step", disable=hidden)
         self._started, self._tokens = time.monotonic(), 0
 
-    def stepped(self, tokens: int) -> None:
+    def stepped(self, tokens: int, steps: int) -> None:
         self._tokens += tokens
+        self._steps = self._bar.total = steps
         self._bar.update()
 
     def trained(self, step: int, loss: float, learning_rate: float) -> None:
@@ -40,7 +41,7 @@ class Monitor:
 
     def validated(self, step: int, loss: float) -> None:
         seconds = time.monotonic() - self._started
-        left = seconds / (step - self._first_step) * (self._steps - step)
+        left = seconds / (step - self._first_step) * max(0, self._steps - step)
         perplexity, speed = math.exp(min(loss, 50)), self._tokens / seconds
         self._plot(step, {"valid/perplexity": perplexity, "train/tokens_per_second": speed})
         with tqdm.external_write_mode(sys.stderr):

@@ -21,6 +21,7 @@ class Training(Schema):
     preset: Preset = "small"
     architecture: dict[str, Any] = {}  # changes to the preset  # noqa: RUF012
     steps: PositiveInt = 10_000
+    minutes: float | None = Field(None, gt=0)  # the schedule then ends by the clock
     batch_tokens: int = Field(2000, ge=2)
     accumulate: PositiveInt = 1
     learning_rate: float = Field(3e-3, gt=0)
@@ -31,6 +32,7 @@ class Training(Schema):
     weight_decay: float = Field(0.01, ge=0)
     clip_norm: float = Field(1.0, gt=0)
     prefix_share: float = Field(0.0, ge=0, le=1)
+    augment: bool = True
     average_steps: PositiveInt = 500
     validate_every: PositiveInt = 500
     patience: PositiveInt = 10
@@ -50,19 +52,20 @@ class Training(Schema):
     def shape(self, vocabulary_size: int) -> Architecture:
         return architecture(self.preset, self.role, vocabulary_size, **self.architecture)
 
-    def learning_rate_at(self, step: int) -> float:
+    def learning_rate_at(self, step: int, steps: int) -> float:
         """For steps counted from 1. In a short run, the warm-up takes a quarter at most."""
-        warmup = max(1, min(self.warmup, self.steps // 4))
+        warmup = max(1, min(self.warmup, steps // 4))
         if step <= warmup:
             return self.learning_rate * step / warmup
         if self.schedule == "inverse_sqrt":
             return self.learning_rate * (warmup / step) ** 0.5
-        return self.learning_rate * (self.steps + 1 - step) / (self.steps + 1 - warmup)
+        return self.learning_rate * (steps + 1 - step) / (steps + 1 - warmup)
 
 
 class Recipe(Schema):
     data: Data = Data()
     prepare: Preparation = Preparation()
+    back_translation: bool = True
     training: dict[str, Any] = {}  # for every model  # noqa: RUF012
     models: dict[str, dict[str, Any]] = {"direct": {}, "channel": {}, "lm": {}}  # noqa: RUF012
 

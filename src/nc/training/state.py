@@ -14,13 +14,14 @@ from nc.training.examples import Position
 from nc.training.recipe import Training
 
 # These may change when a run is resumed.
-_ADJUSTABLE = {"steps", "validate_every", "patience", "save_minutes", "store"}
+_ADJUSTABLE = {"steps", "minutes", "validate_every", "patience", "save_minutes", "store"}
 
 
 class Progress(Schema, frozen=False):
     step: int = 0
     position: Position = Position()
     best_loss: float | None = None  # on the validation set, per token
+    seconds: float = 0  # spent on a schedule that ends by the clock
     stale: int = 0  # validations since the best one
 
 

@@ -1,0 +1,114 @@
+"""Turning monolingual text into pairs with the channel model."""
+
+import itertools
+import logging
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+
+from nc.backends import ranks
+from nc.corpus.checks import HeldOut
+from nc.corpus.prepare import Preparer, Vocabularies
+from nc.corpus.prepared import Corpus
+from nc.corpus.sources import Data, Parallel, Reader
+from nc.storage.files import digest, file_digest
+from nc.storage.journal import journal
+from nc.system.api import System
+from nc.text.lines import chunks, open_output, read_lines
+from nc.workflows.workspace import Workspace
+
+log = logging.getLogger(__name__)
+
+import os
+
+_LINES_AT_ONCE = 4000
+_ENOUGH_LINES = int(os.environ.get("E", 50_000))  # fewer are translated several times, by sampling
+_MOST_VERSIONS = 4
+_COPIED_EVERY = int(os.environ.get("C", 4))
+
+
+def versions(lines: int) -> int:
+    return max(1, min(_MOST_VERSIONS, round(_ENOUGH_LINES / max(lines, 1))))
+
+
+def back_translated_corpus(
+    work: Workspace,
+    text: Preparer,
+    reverse: Callable[[], System],
+    channel: Path,
+    vocabularies: Vocabularies,
+    most_lines: int,
+) -> Corpus:
+    """The real pairs, and up to `most_lines` made of monolingual lines."""
+    available = sum(1 for _ in text.rows("mono"))
+    stride = max(1, -(-available // most_lines))
+    lines = -(-available // stride)
+    count = min(versions(lines), max(1, most_lines // max(lines, 1)))
+    job = digest((text.fingerprint, file_digest(channel), stride, count, _COPIED_EVERY))
+    folder = work.folder / f"back-translated-{job}"
+    folder.mkdir(exist_ok=True)
+
+    def targets() -> Iterator[str]:
+        return (line for (line,) in itertools.islice(text.rows("mono"), 0, None, stride))
+
+    for version in range(count):
+        options = {"sample": True, "seed": version} if version else {"mode": "direct", "beam": 1}
+        if not ranks.total((folder / f"{version}.txt").exists() and ranks.rank() == 0)[0]:
+            decoder = reverse().decoder(**options)
+            _translate(
+                targets(), lines, decoder, folder / f"{version}.txt", f"{version + 1} of {count}"
+            )
+
+    def pairs() -> Iterator[tuple[str, ...]]:
+        real = sum(1 for _ in text.rows("train"))
+        for _ in range(max(1, min(4, round(lines * count / max(real, 1))))):
+            yield from text.rows("train")
+        for version in range(count):
+            yield from zip(read_lines(folder / f"{version}.txt"), targets(), strict=True)
+        # Copies teach the model to carry names over, which a small channel model garbles.
+        if _COPIED_EVERY:
+            yield from (
+                (line, line)
+                for line in itertools.islice(targets(), 0, None, max(1, _COPIED_EVERY // count))
+            )
+
+    files = {
+        split: [folder / f"{split}.{side}" for side in ("source", "target")]
+        for split in ("train", "valid")
+    }
+    if ranks.rank() == 0:
+        for split, rows in (("train", pairs()), ("valid", text.rows("valid"))):
+            with (
+                open_output(files[split][0]) as sources,
+                open_output(files[split][1]) as references,
+            ):
+                for source, target in rows:
+                    print(source, file=sources)
+                    print(target, file=references)
+    ranks.total(0)
+    splits = {
+        split: Parallel(source=str(paths[0]), target=str(paths[1]))
+        for split, paths in files.items()
+    }
+    data = Data.parse(
+        text.reader.data.model_dump(include={"source_language", "target_language"}) | splits
+    )
+    return work.prepare(Preparer(Reader(data, folder), text.settings, vocabularies, HeldOut()))
+
+
+def _translate(
+    lines: Iterable[str], total: int, decoder: Callable, output: Path, label: str
+) -> None:
+    def translate(chunk: Sequence[str]) -> list[str]:
+        return [one.text for one in decoder(chunk)]
+
+    if ranks.rank() != 0:
+        list(ranks.sharded(translate, ()))
+        return
+    with journal(output, output.parent.name) as written:
+        done = written.counts.get("lines", 0)
+        remaining = chunks(itertools.islice(lines, done, None), _LINES_AT_ONCE * ranks.count())
+        for found in ranks.sharded(translate, remaining):
+            written.append(found, {"lines": (done := done + len(found))})
+            log.info("back-translation %s: %d of %d lines", label, done, total)
+        with open_output(output) as file:
+            written.copy_to(file)

@@ -1,0 +1,135 @@
+"""Fitting training runs into the time and the cores that there are."""
+
+import logging
+import multiprocessing
+import os
+import signal
+import sys
+import threading
+from collections.abc import Sequence
+from dataclasses import replace
+from multiprocessing.connection import wait
+from typing import NamedTuple
+
+import torch
+
+from nc.backends import Backend, choose_backend, ranks
+from nc.corpus.prepared import Corpus
+from nc.errors import Error
+from nc.training.loop import seconds_a_step
+from nc.training.run import Run
+
+_WORTH_PROCESSES = (
+    1_000_000  # tokens in all, under which starting processes costs more than it saves
+)
+_VALIDATIONS = 20
+
+
+class Job(NamedTuple):
+    run: Run
+    share: float = 1.0  # of a budget, relative to the other jobs on its cores
+
+
+class Phase:
+    """Runs that don't depend on each other. On a CPU, each core is faster with a run of its own."""
+
+    def __init__(self, jobs: Sequence[Job], backend: Backend, has_budget: bool) -> None:
+        tokens = sum(job.run.settings.steps * job.run.settings.batch_tokens for job in jobs)
+        is_shared = backend.device.type == "cpu" and ranks.count() == 1
+        is_long = has_budget or tokens > _WORTH_PROCESSES
+        count = max(1, min(len(jobs), backend.threads if is_shared and is_long else 1))
+        self.lanes: list[list[Job]] = [[] for _ in range(count)]
+        for job in sorted(jobs, key=lambda job: -job.share):
+            min(self.lanes, key=lambda lane: sum(one.share for one in lane)).append(job)
+        self._backend, self._threads = backend, backend.threads // count
+
+    def speeds(self) -> dict[str, float]:
+        """Each run's seconds a step, from a few steps."""
+        found = {}
+        with self._backend.running(self._threads):
+            for run, _ in (job for lane in self.lanes for job in lane):
+                network, corpus = run.new_model().network, Corpus(run.corpus)
+                found[run.folder.name] = seconds_a_step(
+                    network, corpus, run.settings, self._backend
+                )
+        return found
+
+    def minutes(self, speeds: dict[str, float]) -> float:
+        """If every run takes all its steps."""
+        lanes = (
+            [run.settings.steps * speeds[run.folder.name] for run, _ in one] for one in self.lanes
+        )
+        return max(map(sum, lanes)) / 60
+
+    def train(self, speeds: dict[str, float], minutes: float | None) -> None:
+        lanes = [[_sized(job, lane, speeds, minutes) for job in lane] for lane in self.lanes]
+        if len(lanes) == 1:
+            for run in lanes[0]:
+                run.train(self._backend, follow_changes=True)
+        else:
+            _side_by_side(lanes, self._threads)
+
+
+def _sized(job: Job, lane: Sequence[Job], speeds: dict[str, float], minutes: float | None) -> Run:
+    if minutes is None:
+        return job.run
+    own = minutes * job.share / sum(one.share for one in lane)
+    steps = 60 * own / speeds[job.run.folder.name]
+    changes = {
+        "minutes": own,
+        "steps": 10**8,
+        "patience": 10**8,
+        "validate_every": max(50, round(steps / _VALIDATIONS)),
+    }
+    return replace(job.run, settings=job.run.settings.model_copy(update=changes))
+
+
+def _side_by_side(lanes: Sequence[Sequence[Run]], threads: int) -> None:
+    context = multiprocessing.get_context("spawn")
+    failures, level = context.SimpleQueue(), logging.getLogger("nc").getEffectiveLevel()
+    processes = [
+        context.Process(target=_train_lane, args=(lane, threads, level, failures)) for lane in lanes
+    ]
+    try:
+        for process in processes:
+            process.start()
+        while running := [one.sentinel for one in processes if one.is_alive()]:
+            if any(process.exitcode for process in processes):
+                break
+            wait(running)
+    finally:
+        for process in filter(lambda one: one.is_alive(), processes):
+            process.terminate()  # it saves its run first
+            process.join()
+    if not failures.empty():
+        raise failures.get()
+    if any(process.exitcode for process in processes):
+        raise Error("a training process was killed: the same command goes on from its checkpoint")
+
+
+def _train_lane(
+    runs: Sequence[Run], threads: int, level: int, failures: multiprocessing.SimpleQueue
+) -> None:
+    def end_with_parent() -> None:
+        parent = multiprocessing.parent_process()
+        assert parent
+        parent.join()
+        os._exit(1)
+
+    threading.Thread(target=end_with_parent, daemon=True).start()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    logging.basicConfig(format="%(message)s")
+    logging.getLogger("nc").setLevel(level)
+    torch.set_num_threads(threads)
+    try:
+        for run in runs:
+            run.train(choose_backend("cpu", threads), follow_changes=True)
+    except (Error, OSError, KeyboardInterrupt) as error:
+        failures.put(error)
+        sys.exit(1)
+
+
+def duration(minutes: float) -> str:
+    if minutes < 1.5:
+        return f"{max(1, round(60 * minutes))} s"
+    return f"{minutes:.0f} min" if minutes < 150 else f"{minutes / 60:.1f} h"

@@ -1,0 +1,234 @@
+"""The stages that `build` and `adapt` share."""
+
+import itertools
+import logging
+from collections.abc import Sequence
+from contextlib import nullcontext
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from nc.backends import Backend, ranks
+from nc.corpus.prepare import Preparer, Vocabularies
+from nc.corpus.prepared import Corpus
+from nc.errors import Error
+from nc.models.config import Role
+from nc.models.model import Model
+from nc.storage.files import exclusive, file_digest, write_atomically
+from nc.system.api import System
+from nc.system.config import ModelFiles, SystemConfig, locked
+from nc.system.publishing import publish_whole
+from nc.training.recipe import Recipe
+from nc.training.run import Run, fit_lexicon
+from nc.workflows.back_translation import back_translated_corpus, versions
+from nc.workflows.card import CARD, card
+from nc.workflows.plan import Plan, check_budget
+from nc.workflows.schedule import Job, Phase
+from nc.workflows.selection import Stage, Validator
+from nc.workflows.workspace import Workspace
+
+log = logging.getLogger(__name__)
+
+_FINE_TUNED = "direct-fine-tuned"
+_SHARES: dict[Role, float] = {"direct": 1.0, "r2l": 1.0, "channel": 0.9, "lm": 0.6}
+
+
+class Workflow:
+    def __init__(
+        self,
+        recipe: Recipe,
+        out: Path,
+        backend: Backend,
+        overrides: dict[str, Any],
+        minutes: float | None,
+        original: Path | None = None,
+    ) -> None:
+        """`original` is the system to adapt."""
+        check_budget(minutes, "steps" in overrides)
+        self.recipe, self._backend, self._overrides = recipe, backend, overrides
+        self._minutes, self._original, self._work = minutes, original, Workspace(out)
+        self.sized_for = self._work.sized_for(backend.device.type)
+
+    def prepare(self, vocabularies: Vocabularies | None = None) -> tuple[Preparer, Corpus]:
+        text = Preparer(self._work.reader(self.recipe), self.recipe.prepare, vocabularies)
+        return text, self._work.prepare(text)
+
+    def run(self, name: str, corpus: Corpus, start: Path | None = None) -> Run:
+        shape = Model.load(start).network.shape if start else None
+        settings = self.recipe.settings(
+            name, corpus.summary, self.sized_for, self._overrides, shape
+        )
+        return Run(self._work.folder.resolve() / name, settings, corpus.folder, start)
+
+    def carry_out(
+        self,
+        text: Preparer,
+        corpus: Corpus,
+        config: SystemConfig,
+        first: Sequence[Run],
+        later: Sequence[Run],
+        back_translates: bool,
+    ) -> list[Stage]:
+        """Train the `first` runs, back-translate, fine-tune beside the `later` ones, and choose.
+
+        `config` is the system that the results have to beat. It names its models by full paths.
+        """
+        valid = list(itertools.islice(text.rows("valid"), 3000))
+        direct = Path(config.models.direct[0])
+        fine_tunes = back_translates or bool(self._original and self.recipe.data.train)
+        stand_in = [self._like_fine_tuning(corpus, direct, first)] if fine_tunes else []
+        plan, speeds = self._plan(corpus, len(valid), first, [*stand_in, *later], back_translates)
+        plan.announce()
+        log.info("%s", corpus.summary.report())
+        stride = len(valid) / plan.valid_lines
+        valid = [valid[int(i * stride)] for i in range(plan.valid_lines)]
+        validator = Validator(valid, config.target_language, self._backend)
+
+        def train(runs: Sequence[Run], planned: Sequence[Run]) -> None:
+            if runs:
+                self._phase(runs).train(speeds, plan.of(_label(planned)))
+
+        refusal = f"another run is making {self._work.system}"
+        turn = exclusive(self._work.folder / "job.lock", refusal)
+        with turn if ranks.rank() == 0 else nullcontext(), ranks.connected(self._backend.device):
+            train(first, first)
+            alone = ModelFiles().model_copy(update={"direct": config.models.direct[:1]})
+            is_weak = not self._original and validator.is_too_weak(
+                config.model_copy(update={"models": alone})
+            )
+            steps = [
+                (f"{run.folder.name} adapted", _change(run))
+                for run in [*first, *later]
+                if self._original
+            ]
+            fine_tuning = []
+            if fine_tunes and not is_weak:
+                pairs = (
+                    self._pairs(text, corpus, config, first, plan) if back_translates else corpus
+                )
+                fine_tuning = [self.run(_FINE_TUNED, pairs, direct)]
+            train([*fine_tuning, *later], [*stand_in, *later])
+        if ranks.rank() != 0:
+            return []
+        for run in fine_tuning:
+            label = "back-translation" if back_translates else "direct adapted"
+            for name, file in ((label, run.result), ("lexicon refitted", _with_new_lexicon(run))):
+                steps.append((name, {"direct": (str(file), *config.models.direct[1:])}))
+        if is_weak:
+            log.warning("the models are too weak to back-translate or tune with: train them longer")
+        return self._choose(config, [] if is_weak else steps, validator, is_weak, text, corpus)
+
+    def _like_fine_tuning(self, corpus: Corpus, direct: Path, first: Sequence[Run]) -> Run:
+        """A run that is as fast and as long, for planning before the real one's data exists."""
+        if self._original:
+            return self.run(_FINE_TUNED, corpus, direct)
+        [run] = [one for one in first if one.result == direct]
+        shape = run.new_model().network.shape
+        settings = self.recipe.settings(
+            _FINE_TUNED, corpus.summary, self.sized_for, self._overrides, shape
+        )
+        steps = run.settings.model_copy(update={"steps": settings.steps})
+        return replace(run, folder=run.folder.with_name(_FINE_TUNED), settings=steps)
+
+    def _phase(self, runs: Sequence[Run]) -> Phase:
+        jobs = [Job(run, _SHARES[run.settings.role]) for run in runs]
+        return Phase(jobs, self._backend, self._minutes is not None)
+
+    def _plan(
+        self,
+        corpus: Corpus,
+        valid: int,
+        first: Sequence[Run],
+        later: Sequence[Run],
+        back_translates: bool,
+    ) -> tuple[Plan, dict[str, float]]:
+        phases = {_label(runs): self._phase(runs) for runs in (first, later) if runs}
+        if not phases:
+            raise Error("nothing can be adapted: that needs a trained or converted channel or LM")
+
+        def make() -> dict[str, Any]:
+            speeds = {name: s for phase in phases.values() for name, s in phase.speeds().items()}
+            training = {label: phase.minutes(speeds) for label, phase in phases.items()}
+            if self._minutes:  # adapting a channel on a few pairs is soon done
+                training = dict(zip(phases, [0.2 if self._original else 1, 1], strict=False))
+            phase = next(reversed(phases.values()))
+            run = phase.lanes[0][0].run
+            tokens = run.settings.batch_tokens * run.settings.accumulate * len(phase.lanes)
+            mono = corpus.summary.kept.get("mono", 0) * back_translates
+            line = float(corpus.sentences("valid", "target").lengths().mean())
+            rate = 60 * tokens / speeds[run.folder.name]
+            plan = Plan.make(training, rate, line, valid, mono * versions(mono), self._minutes)
+            return {"plan": asdict(plan), "speeds": speeds}
+
+        # A resumed job keeps its plan.
+        runs = [(run.folder.name, run.settings) for run in (*first, *later)]
+        made = self._work.remembered(
+            "plan", (corpus.summary.fingerprint, runs, self._minutes), make
+        )
+        return Plan(**made["plan"]), made["speeds"]
+
+    def _pairs(
+        self, text: Preparer, corpus: Corpus, config: SystemConfig, first: Sequence[Run], plan: Plan
+    ) -> Corpus:
+        adapted = (run.result for run in first if run.settings.role == "channel")
+        channel = next(adapted, None) or Path(str(config.models.channel))
+        direct = Model.load(Path(config.models.direct[0]))
+        models = ModelFiles().model_copy(update={"channel": str(channel)})
+        reverse = config.model_copy(update={"models": models})
+        return back_translated_corpus(
+            self._work,
+            text,
+            lambda: System.load(
+                reverse, self._backend.device, threads=self._backend.threads
+            ).reversed(),
+            channel,
+            (direct.source, direct.target),
+            plan.back_translated_lines,
+        )
+
+    def _choose(
+        self,
+        config: SystemConfig,
+        steps: Sequence[tuple[str, dict[str, Any]]],
+        validator: Validator,
+        is_weak: bool,
+        text: Preparer,
+        corpus: Corpus,
+    ) -> list[Stage]:
+        def choose() -> dict[str, Any]:
+            start = "the original system" if self._original else "the real pairs"
+            best = config if is_weak else validator.best_of(steps, config, start)
+            return {"config": best.model_dump(mode="json"), "stages": validator.stages}
+
+        changed = [config.models.model_copy(update=changes) for _, changes in steps]
+        files = [path for models in (config.models, *changed) for path in models.paths(Path())]
+        inputs = text.fingerprint, config, [file_digest(path) for path in files if path.is_file()]
+        chosen = self._work.remembered("choice", inputs, choose)
+        stages = [Stage(*stage) for stage in chosen["stages"]]
+        out = self._work.system
+        out.mkdir(parents=True, exist_ok=True)
+        with locked(out):
+            if not publish_whole(out, SystemConfig.unchecked(chosen["config"])):
+                log.info("already tuned")
+            write_atomically(
+                out / CARD, card(config, self._original, corpus, self._minutes, stages)
+            )
+        return stages
+
+
+def _label(runs: Sequence[Run]) -> str:
+    return "train " + ", ".join(run.folder.name for run in runs)
+
+
+def _change(run: Run) -> dict[str, Any]:
+    return {run.settings.role: str(run.result)}
+
+
+def _with_new_lexicon(run: Run) -> Path:
+    model, file = Model.load(run.result), run.folder / "model-with-lexicon.safetensors"
+    fitted = fit_lexicon(Corpus(run.corpus))
+    model.lexicon = model.lexicon.blended(fitted) if model.lexicon else fitted
+    model.save(file, getattr(torch, run.settings.store))
+    return file
