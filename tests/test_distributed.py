@@ -41,7 +41,9 @@ def test_two_ranks_reach_one_ranks_weights_and_resume_as_one(cli, data, tmp_path
     on_two_ranks(*flags, "--out", tmp_path / "two", "--steps", 14)
     assert "resuming after step 14" in cli(*flags, "--out", tmp_path / "two", "--steps", 20).err
     one, two = (
-        tensor_file.read(tmp_path / out / "work" / name / "checkpoint.safetensors", "checkpoint")[1]
+        tensor_file.read(tmp_path / f"{out}.work" / name / "checkpoint.safetensors", "checkpoint")[
+            1
+        ]
         for out in ("one", "two")
     )
     weights = [tensor_file.section(tensors, "network") for tensors in (one, two)]
@@ -83,7 +85,7 @@ def test_when_one_rank_dies_the_other_exits(data, tmp_path):
             processes.append(running.enter_context(process))
             running.callback(process.kill)
         deadline = time.monotonic() + 100
-        while not (tmp_path / "out/work/direct/checkpoint.safetensors").exists():
+        while not (tmp_path / "out.work/direct/checkpoint.safetensors").exists():
             assert time.monotonic() < deadline
             time.sleep(0.1)
         processes[1].kill()

@@ -7,7 +7,8 @@ import torch
 import toy
 
 import nc
-from nc.interop.fairseq import has_other_codes, read_dictionary
+from nc.interop.fairseq import _unpickle, has_other_codes, read_dictionary
+from nc.text.batches import pad
 
 FIXTURES = toy.ROOT / "tests/fixtures/fairseq"
 
@@ -104,3 +105,54 @@ def test_a_checkpoint_that_would_run_code_is_refused(cli, tmp_path):
     message = cli.refuses(*flags("2022", tmp_path / "out", direct=tmp_path / "stranger.pt"))
     assert "is refused: loading it would run" in message
     assert not (tmp_path / "ran").exists()
+
+
+def edited(tmp_path, file, change):
+    state = _unpickle(FIXTURES / "2022" / file)
+    change(state)
+    torch.save({key: state[key] for key in ("model", "cfg")}, tmp_path / file)
+    return tmp_path / file
+
+
+def test_a_tensor_that_we_have_no_place_for_is_refused(cli, tmp_path):
+    extra = {"decoder.layers.0.adapter.weight": torch.ones(2)}
+    file = edited(tmp_path, "direct.pt", lambda state: state["model"].update(extra))
+    assert "has decoder.layers.0.adapter" in cli.refuses(
+        *flags("2022", tmp_path / "out", direct=file)
+    )
+
+
+def test_projected_embeddings_are_folded_into_the_tables(cli, tmp_path):
+    def project(state):
+        weights = state["model"]
+        rotation = torch.linalg.qr(
+            torch.randn(40, weights["decoder.embed_tokens.weight"].shape[1])
+        ).Q
+        for name in ("decoder.embed_tokens.weight", "decoder.output_projection.weight"):
+            weights[name] = weights[name] @ rotation.T
+        weights["decoder.project_in_dim.weight"], weights["decoder.project_out_dim.weight"] = (
+            rotation.T,
+            rotation,
+        )
+
+    cli(*flags("2022", tmp_path / "out", direct=edited(tmp_path, "direct.pt", project)))
+    row = json.loads((FIXTURES / "2022/scores.jsonl").read_text("utf-8").splitlines()[0])
+    [ours] = nc.System.load(tmp_path / "out").score([row["source"]], [row["target"]])
+    assert ours["direct"] == pytest.approx(row["direct"], abs=1e-3)
+
+
+def test_an_lm_with_a_bos_token_reads_it_before_the_usual_start():
+    letters = toy.letters()
+    lm, plain = (toy.random_model("lm", None, letters, lead_in=one) for one in (5, None))
+    plain.network.shape = plain.network.shape.model_copy(update={"start_id": 5})
+    system = toy.system_of([toy.random_model("direct", letters, letters)], lm=lm)
+    [best] = system.translate(["ab"], nbest=2)
+    fed = pad([[0, *letters.encode([best.text])[0]]])
+    expected = float(plain.network.token_log_probs(None, fed)[0, 1:].sum().detach())
+    assert best.log_probs["lm"] == pytest.approx(expected, abs=1e-3)
+    assert system.score(["ab"], [best.text])[0]["lm"] == pytest.approx(expected, abs=1e-3)
+
+
+def test_punctuation_that_a_dictionary_lacks_is_normalised():
+    german = read_dictionary(FIXTURES / "2019/dict.de.txt", "de", None, FIXTURES / "2019/codes.de")
+    assert german.segmenter.split(["„eins“"]) == german.segmenter.split(['"eins"'])

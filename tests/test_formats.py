@@ -29,6 +29,7 @@ def test_a_format_1_checkpoint_resumes_on_its_format_1_corpus(cli, tmp_path):
     flags = ["--recipe", STORED / "recipe.toml", "--corpus", STORED / "corpus", "--out", system]
     log = cli("train", "lm", *flags, "--steps", 301, "--device", "cpu").err
     assert "resuming after step 300" in log
+    assert not (system / "work").exists()
     expected = json.loads((STORED / "expected.json").read_text("utf-8"))["lm_perplexity"]
     assert float(log.split("valid perplexity ")[1].split(",")[0]) == pytest.approx(
         expected, rel=0.02

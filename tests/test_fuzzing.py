@@ -1,12 +1,16 @@
 """Whatever a file holds, a reader gives a result or one of our own errors."""
 
+import shutil
+
 import pytest
 import toy
 from hypothesis import given
 from hypothesis import strategies as st
 
 import nc
+from nc.corpus.formats import read_sides
 from nc.corpus.sources import Data, Parallel, Reader
+from nc.corpus.tables import Side
 from nc.interop.fairseq import Checkpoint, read_dictionary
 from nc.interop.nbest import read_candidates
 from nc.models.model import Model
@@ -55,6 +59,16 @@ LISTS = [
 ]
 
 
+def read_as(ending):
+    def read(path):
+        renamed = shutil.copy(path, path.with_name(f"{path.name}.{ending}"))
+        return list(
+            read_sides(renamed, [Side("source", "de"), Side("target", "en")][ending == "sgm" :])
+        )
+
+    return read
+
+
 def read_tsv(path):
     parallel = Parallel(tsv=str(path))
     return list(Reader(Data(train=parallel), path.parent).pairs(parallel, "train"))
@@ -63,6 +77,13 @@ def read_tsv(path):
 READERS = {
     "lines": (lambda path: list(read_lines(path)), ["Grüße\nbis bald\n".encode()]),
     "tsv": (read_tsv, [b'source\ttarget\na\tb\n"c ""d"""\te\n']),
+    "csv": (read_as("csv"), [b'de,en\n"a, b",c\n']),
+    "jsonl": (read_as("jsonl"), [b'{"translation": {"de": "a", "en": "b"}}\n']),
+    "sgm": (read_as("sgm"), [b'<refset><doc sysid="r"><seg id="1">a & b</seg></doc></refset>']),
+    "tmx": (
+        read_as("tmx"),
+        [b'<tmx><tu><tuv lang="de"><seg>a</seg></tuv><tuv lang="en"><seg>b</seg></tuv></tu></tmx>'],
+    ),
     "n-best": (lambda path: read_candidates([path], ["x", "y"]), LISTS),
     "dictionary": (
         lambda path: read_dictionary(path, "de", FAIRSEQ / "2022/spm.de.model", None),

@@ -4,11 +4,13 @@ import io
 import json
 
 import pytest
+import safetensors.torch
 import sentencepiece
 import torch
 import toy
 
 import nc
+from nc.scoring.huggingface import _Tokeniser
 
 transformers = pytest.importorskip("transformers")
 tokenizers = pytest.importorskip("tokenizers")
@@ -109,7 +111,8 @@ def test_converted_marian_scores_and_translates_as_transformers_does(cli, tmp_pa
         batch = tokeniser(tagged, return_tensors="pt")
         most = 2 * batch["input_ids"].numel() + 11
         [theirs] = model.generate(**batch, num_beams=1, min_new_tokens=1, max_new_tokens=most)
-        assert best[0].ids == theirs[1:].tolist()
+        pieces = [system.models.direct[0].target.pieces[i] for i in best[0].ids]
+        assert pieces == tokeniser.convert_ids_to_tokens(theirs[1:])
     assert system.translate(["eins"], beam=2)[0].log_probs.keys() == {"direct", "channel", "lm"}
 
 
@@ -170,3 +173,159 @@ def test_remote_code_and_the_wrong_kind_of_model_are_refused(gpt2, tmp_path):
     assert not (tmp_path / "ran").exists()
     with pytest.raises(nc.Error, match="needs a sequence-to-sequence model"):
         nc.System.of_scorers(channel=gpt2)
+
+
+def test_a_stale_output_table_is_ignored_where_the_config_ties_it(cli, tmp_path):
+    model = write_marian(tmp_path / "m", "en", "de")
+    weights = safetensors.torch.load_file(tmp_path / "m/model.safetensors")
+    weights["lm_head.weight"] = torch.randn_like(weights["model.shared.weight"])
+    safetensors.torch.save_file(weights, tmp_path / "m/model.safetensors", {"format": "pt"})
+    cli("convert", "marian", "--direct", tmp_path / "m", "--out", tmp_path / "out")
+    expected = pytest.approx(seq2seq_log_prob(*model, "one two", "eins zwei"), abs=1e-3)
+    converted = nc.System.load(tmp_path / "out")
+    assert converted.score(["one two"], ["eins zwei"]) == [{"direct": expected}]
+    assert nc.System.of_scorers(channel=tmp_path / "m").score(["eins zwei"], ["one two"]) == [
+        {"channel": expected}
+    ]
+    target = converted.models.direct[0].target
+    by_frequency = target.segmenter.pieces()[2:]
+    assert [piece for piece in target.pieces if piece in by_frequency] == by_frequency
+
+
+def write_multilingual(folder, family):
+    """Returns the model, its tokeniser, and its codes for German and English."""
+    folder.mkdir()
+    sentencepiece.SentencePieceTrainer.train(
+        sentence_iterator=iter([line for side in toy.pairs(300) for line in side]),
+        model_prefix=str(folder / "sentencepiece.bpe"),
+        model_type="bpe",
+        vocab_size=70,
+        minloglevel=2,
+    )
+    spm = folder / "sentencepiece.bpe.model"
+    processor = sentencepiece.SentencePieceProcessor(model_file=str(spm))
+    pieces = ["<s>", "<pad>", "</s>", "<unk>", *map(processor.id_to_piece, range(3, 70))]
+    ids = {piece: i for i, piece in enumerate(pieces)}
+    if family == "m2m":
+        (folder / "vocab.json").write_text(json.dumps(ids))
+        tokeniser, codes = (
+            transformers.M2M100Tokenizer(str(folder / "vocab.json"), str(spm)),
+            ("de", "en"),
+        )
+    elif family == "nllb":
+        splits = ((p[:i], p[i:]) for p in pieces[4:] for i in range(1, len(p)))
+        merges = [pair for pair in splits if set(pair) <= ids.keys()]
+        tokeniser, codes = transformers.NllbTokenizer(ids, merges), ("deu_Latn", "eng_Latn")
+        spm.unlink()
+    else:
+        kind = transformers.MBart50Tokenizer if family == "mbart50" else transformers.MBartTokenizer
+        tokeniser, codes = kind(vocab=[(piece, -1.0) for piece in pieces]), ("de_DE", "en_XX")
+        spm.unlink()
+    sizes = {"layers": 2, "attention_heads": 2, "ffn_dim": 24}
+    config = transformers.AutoConfig.for_model(
+        "mbart" if "mbart" in family else "m2m_100",
+        vocab_size=len(pieces) + 210,
+        d_model=16,
+        init_std=0.3,
+        decoder_start_token_id=2,
+        **{f"{side}_{name}": n for side in ("encoder", "decoder") for name, n in sizes.items()},
+    )
+    torch.manual_seed(0)
+    model = transformers.AutoModelForSeq2SeqLM.from_config(config).eval()
+    model.save_pretrained(folder)
+    tokeniser.save_pretrained(folder)
+    return model, tokeniser, codes
+
+
+def in_direction(model, tokeniser, source, target):
+    tokeniser.src_lang, tokeniser.tgt_lang = source, target
+    return model, tokeniser
+
+
+@pytest.mark.parametrize("family", ["nllb", "m2m", "mbart", "mbart50"])
+def test_a_multilingual_channel_scores_with_the_right_tags(cli, tmp_path, family):
+    *theirs, (german, english) = write_multilingual(tmp_path / "m", family)
+    expected = seq2seq_log_prob(*in_direction(*theirs, english, german), TARGETS[0], SOURCES[0])
+    files = (
+        toy.write_lines(tmp_path / "a.de", SOURCES[:1]),
+        toy.write_lines(tmp_path / "a.en", TARGETS[:1]),
+    )
+    result = cli("score", "--channel", tmp_path / "m", "--source", files[0], "--target", files[1])
+    assert json.loads(result.out)["channel"] == pytest.approx(expected, abs=1e-3)
+    with pytest.raises(nc.Error, match="multilingual: give `source_language=`"):
+        nc.System.of_scorers(channel=tmp_path / "m")
+
+
+@pytest.mark.parametrize("family", ["nllb", "m2m"])
+def test_converted_nllb_is_one_model_that_scores_and_translates_both_ways(cli, tmp_path, family):
+    *theirs, (german, english) = write_multilingual(tmp_path / "m", family)
+    flags = [
+        "convert",
+        "nllb",
+        "--model",
+        tmp_path / "m",
+        "--out",
+        tmp_path / "out",
+        "--source-language",
+    ]
+    assert "has no language dsb" in cli.refuses(*flags, "dsb", "--target-language", "en")
+    cli(*flags, "deu_Latn", "--target-language", "en")
+    assert [file.name for file in (tmp_path / "out").glob("*.safetensors")] == [
+        "direct.safetensors"
+    ]
+    system = nc.System.load(tmp_path / "out", "cpu")
+    assert system.models.others["channel"].model.network is system.models.direct[0].network
+
+    for ours, texts, codes in (
+        (system, SOURCES, (german, english)),
+        (system.reversed(), TARGETS, (english, german)),
+    ):
+        model, tokeniser = in_direction(*theirs, *codes)
+        vocabulary = ours.models.direct[0].target
+        greedy = toy.hypotheses(ours, texts, mode="direct", beam=1, protect=False)
+        for text, [best], scored in zip(texts, greedy, ours.score(texts, texts[::-1]), strict=True):
+            other = texts[::-1][texts.index(text)]
+            assert scored["direct"] == pytest.approx(
+                seq2seq_log_prob(model, tokeniser, text, other), abs=1e-3
+            )
+            batch = tokeniser(text, return_tensors="pt")
+            tag = tokeniser.convert_tokens_to_ids(vocabulary.tag)
+            generated = greedily(model, batch, tag, len(best.ids) - 1)
+            assert [vocabulary.pieces[i] for i in best.ids[:-1]] == tokeniser.convert_ids_to_tokens(
+                generated
+            )
+    expected = seq2seq_log_prob(*in_direction(*theirs, english, german), TARGETS[0], SOURCES[0])
+    assert system.score(SOURCES[:1], TARGETS[:1])[0]["channel"] == pytest.approx(expected, abs=1e-3)
+    assert system.translate(["eins {a} zwei"], beam=2)[0].text.count("{a}") == 1
+
+
+@torch.no_grad()
+def greedily(model, batch, tag, steps):
+    """By transformers' logits, among the tokens that spell text."""
+    ids = [2, tag]
+    for _ in range(steps - 1):
+        logits = model(**batch, decoder_input_ids=torch.tensor([ids])).logits[0, -1]
+        ids.append(4 + int(logits[4:71].argmax()))
+    return ids[1:]
+
+
+def test_an_lm_starts_as_its_tokeniser_does(tmp_path):
+    _, tokeniser = write_causal(tmp_path, "gpt2", n_embd=16, n_layer=1, n_head=2)
+    tokeniser.bos_token = "o"
+    tokeniser.backend_tokenizer.post_processor = tokenizers.processors.TemplateProcessing(
+        single="</s> $A", special_tokens=[("</s>", 0)]
+    )
+    tokeniser.save_pretrained(tmp_path)
+    assert nc.System.of_scorers(lm=tmp_path).models.others["lm"]._start == 0
+
+
+def test_an_lm_with_local_attention_reads_no_trees(tmp_path):
+    layers = {"num_layers": 2, "attention_types": [[["global", "local"], 1]]}
+    write_causal(tmp_path, "gpt_neo", hidden_size=16, num_heads=2, **layers)
+    assert not nc.System.of_scorers(lm=tmp_path).models.others["lm"]._takes_trees
+
+
+def test_a_special_token_that_the_vocabulary_itself_spells_is_text():
+    pieces = ["<pad>", "</s>", "<unk>", "▁", "▁one", *"</s>"]
+    theirs = transformers.T5Tokenizer(vocab=[(piece, -1.0) for piece in pieces], extra_ids=0)
+    assert _Tokeniser(theirs).encode(["one </s> one"])[0].count(theirs.eos_token_id) == 1

@@ -46,6 +46,15 @@ def read(tmp_path_factory):
             "a",
             {"log_prob": -2, "score": -1},
         ),
+        ("0 ||| a |0-1| b . |2-3|  ||| lm: -9 ||| -3", "a b .", {"file_lm": -9, "score": -3}),
+        ("0 ||| a ||| lm: -9 ||| -3 ||| 0-1=0-1 2=2", "a", {"file_lm": -9, "score": -3}),
+        ("a b . ||| WordScores= -0.1 -0.2", "a b .", {}),
+        ("a b ||| 0-0 1-1", "a b", {}),
+        ("0.431\ta b", "a b", {}),
+        ("-1.25 ||| a b", "a b", {}),
+        ("a b\t-1.25", "a b", {}),
+        ('{"score": 0.5, "text": "Quelle", "translation": "a"}', "a", {"score": -0.5}),
+        ("H-0\t-2.0\ta", "a", {"score": -2}),  # before fairseq 0.10
         ("plain @@text, not {json}", "plain @@text, not {json}", {}),
     ],
 )

@@ -22,9 +22,10 @@ def texts(folder, side, split="train"):
 
 def prepare_tsv(cli, folder, rows, *flags):
     tsv = toy.write_lines(folder / "pairs.tsv", rows)
+    valid = toy.write_lines(folder / "valid.tsv", ["zehn zehn\tzehn ten"])
     languages = ["--source-language", "de", "--target-language", "en"]
     return cli(
-        "prepare", "--tsv", tsv, "--valid-tsv", tsv, *languages, "--out", folder / "c", *flags
+        "prepare", "--tsv", tsv, "--valid-tsv", valid, *languages, "--out", folder / "c", *flags
     )
 
 
@@ -103,7 +104,7 @@ def test_quotes_in_tsv_are_text_unless_a_spreadsheet_added_them(cli, tmp_path):
         (["eins\tone", "zwei\tdrei\ttwo three"], "line 2: 3 columns"),
         (["eins\tone", 'zwei\t"two', 'lines"'], "line 3: a line break inside quotes"),
         (["1\teins\tone"], "--columns"),
-        (["id\tGerman\tEnglish", "1\teins\tone", "2\tzwei\ttwo"], "--columns"),
+        (["id\tFrom\tInto", "1\teins\tone", "2\tzwei\ttwo"], "--columns"),
         (["\t", "eins\t"], "no usable line"),
     ],
 )
@@ -118,8 +119,10 @@ def test_a_dataset_row_with_a_line_end_is_one_pair(cli, tmp_path, monkeypatch):
     monkeypatch.setattr(datasets.config, "HF_UPDATE_DOWNLOAD_COUNTS", False)
     rows = [{"translation": {"de": "eins\nzwei", "en": "one\ttwo"}}] * 3
     (tmp_path / "set").mkdir()
-    for split in ("train", "validation"):
-        toy.write_lines(tmp_path / "set" / f"{split}.jsonl", map(json.dumps, rows))
+    toy.write_lines(tmp_path / "set/train.jsonl", map(json.dumps, rows))
+    toy.write_lines(
+        tmp_path / "set/validation.jsonl", ['{"translation": {"de": "zehn", "en": "ten"}}']
+    )
     flags = ["prepare", "--dataset", tmp_path / "set", "--out", tmp_path / "c"]
     assert "has de, en, not source and target" in cli.refuses(*flags)
     cli(*flags, "--source-language", "de", "--target-language", "en")
@@ -130,7 +133,7 @@ def test_the_multi30k_recipe_downloads_its_files(cli, tmp_path):
     files = {"task1/raw/train.de": SOURCES, "task1/raw/train.en": TARGETS}
     files |= {"task1/raw/val.de": ["eins"], "task1/raw/val.en": ["one"]}
     files |= {f"task1/raw/test_{year}_flickr.en": ["two"] for year in (2016, 2017)}
-    files |= {f"task2/raw/train.{n}.en": ["two", "three"] for n in range(1, 6)}
+    files |= {f"task2/raw/train.{n}.en": ["two" if n < 3 else "", "three"] for n in range(1, 6)}
     for name, lines in files.items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / f"{name}.gz").write_bytes(gzip.compress("\n".join(lines).encode()))

@@ -70,7 +70,7 @@ def read(monkeypatch):
         ("Der Rechner 192.168.100.200 ist neu.", r"192\.168\.100\.200"),
         ("Es kostet 1.000-2.000 Euro.", r"1,000-2,000"),
         ("Tom\t1.000\tEr ist 1,80 m groß.", r"^Tom\t1,000\t.*1\.80 m"),
-        ("Das ist sch&ouml;n &amp; gut.", r"^Th.* (beautiful|nice).* &amp; "),
+        ("Das ist sch&ouml;n &amp; gut.", r"^Th.* (beautiful|pretty).* &amp; "),
         (
             "Lies [das Buch](https://example.org/a_(b)).",
             r"\[the book\]\(https://example\.org/a_\(b\)\)",

@@ -1,4 +1,5 @@
 import bz2
+import errno
 import gzip
 import lzma
 import re
@@ -48,7 +49,7 @@ def test_files_as_people_save_them_read_like_the_clean_one(tmp_path, saved):
 @pytest.mark.parametrize(("encoding", "line"), [("cp1252", 2), ("utf-16", 1), ("utf-16-le", 1)])
 def test_other_encodings_are_named_and_then_read(tmp_path, encoding, line):
     (tmp_path / "text").write_bytes(f"Hallo\n{TEXT}".encode(encoding))
-    with pytest.raises(nc.Error, match=f"text, line {line}: not utf-8.*--encoding {encoding[:6]}"):
+    with pytest.raises(nc.Error, match=f"text, line {line}: not utf-8.*--encoding {encoding}( |$)"):
         list(read_lines(tmp_path / "text"))
     assert list(read_lines(tmp_path / "text", encoding)) == ["Hallo", *LINES]
 
@@ -76,6 +77,22 @@ def test_different_line_counts_are_both_given(tmp_path):
     paths = toy.write_lines(tmp_path / "a", "12345"), toy.write_lines(tmp_path / "b", "123")
     with pytest.raises(nc.Error, match=r"a has 5, .*b has 3"):
         list(read_aligned(paths))
+
+
+def test_blank_lines_at_the_end_of_one_side_count_for_nothing(tmp_path):
+    paths = toy.write_lines(tmp_path / "a", ["1", "", " "]), toy.write_lines(tmp_path / "b", "1")
+    assert list(read_aligned(paths)) == [["1", "1"]]
+
+
+def test_utf_16_without_its_mark_gets_a_hint_that_works(tmp_path):
+    (tmp_path / "text").write_bytes(TEXT.encode("utf-16-le"))
+    with pytest.raises(nc.Error, match="--encoding utf-16-le"):
+        list(read_lines(tmp_path / "text", "utf-16"))
+
+
+def test_a_full_disk_names_the_output(tmp_path):
+    with pytest.raises(OSError, match=r"out\.txt"), open_output(tmp_path / "out.txt"):
+        raise OSError(errno.ENOSPC, "No space left on device")
 
 
 def test_output_appears_whole_or_not_at_all(tmp_path):

@@ -16,7 +16,8 @@ from nc.corpus.prepared import Corpus
 from nc.models.network import Transformer
 from nc.storage import tensor_file
 from nc.storage.files import exclusive
-from nc.system.config import SystemConfig
+from nc.text.batches import pad
+from nc.training.augmenting import Augmenter
 from nc.training.examples import Examples, Position
 from nc.training.loop import Trainer
 from nc.training.recipe import Recipe, Training
@@ -49,7 +50,9 @@ def flags(data, tmp_path):
 
 
 def checkpoint(system, name="direct"):
-    return tensor_file.read(system / "work" / name / "checkpoint.safetensors", "checkpoint")
+    return tensor_file.read(
+        system.with_name(f"{system.name}.work") / name / "checkpoint.safetensors", "checkpoint"
+    )
 
 
 def before_step(monkeypatch, action):
@@ -95,8 +98,8 @@ def test_an_interrupted_run_ends_with_identical_weights(cli, flags, tmp_path, mo
     cli.refuses(*flags("direct", "broken"))
     monkeypatch.undo()
     assert "resuming after step 7" in cli(*flags("direct", "broken")).err
-    for file in ("direct.safetensors", "work/direct/checkpoint.safetensors"):
-        assert (tmp_path / "whole" / file).read_bytes() == (tmp_path / "broken" / file).read_bytes()
+    for file in ("/direct.safetensors", ".work/direct/checkpoint.safetensors"):
+        assert (tmp_path / f"whole{file}").read_bytes() == (tmp_path / f"broken{file}").read_bytes()
     assert "already trained" in cli(*flags("direct", "broken")).err
 
 
@@ -136,7 +139,7 @@ def test_early_stopping_keeps_the_best_average(cli, flags, tmp_path, monkeypatch
     assert checkpoint(tmp_path / "out")[0]["progress"]["step"] == 15
     kept = nc.System.load(tmp_path / "out", "cpu").models.direct[0].network.tokens.table
     assert kept.equal(averages[6])
-    curves = EventAccumulator(str(tmp_path / "out/work/direct/curves")).Reload()
+    curves = EventAccumulator(str(tmp_path / "out.work/direct/curves")).Reload()
     assert [point.step for point in curves.Scalars("valid/perplexity")] == [5, 10, 15]
 
 
@@ -146,12 +149,12 @@ def test_other_data_and_a_second_run_are_refused(cli, flags, tmp_path):
     other = ["--mono", toy.write_lines(tmp_path / "mono", ["one one"])]
     assert "the data changed" in cli.refuses(*flags("direct", "out"), *other)
     assert "the seed changed" in cli.refuses(*flags("direct", "out"), "--seed", 5)
-    with exclusive(tmp_path / "out/work/direct.lock"):
+    with exclusive(tmp_path / "out.work/direct.lock"):
         assert "another run is training direct" in cli.refuses(*flags("direct", "out"))
     assert (tmp_path / "out/direct.safetensors").read_bytes() == model
     cli(*flags("direct", "out"), *other, "--restart")
-    assert (tmp_path / "out/work/direct.earlier/checkpoint.safetensors").exists()
-    (tmp_path / "out/work/direct/checkpoint.safetensors").unlink()
+    assert (tmp_path / "out.work/direct.earlier/checkpoint.safetensors").exists()
+    (tmp_path / "out.work/direct/checkpoint.safetensors").unlink()
     assert "no run to resume" in cli.refuses(*flags("direct", "out"))
 
 
@@ -181,7 +184,7 @@ def test_our_recipes_describe_networks(name):
 
 
 def test_an_epoch_holds_each_pair_once_and_r2l_reads_backwards(trained):
-    corpus = Corpus(next(trained.glob("work/corpus-*")))
+    corpus = Corpus(next(trained.parent.glob("system.work/corpus-*")))
     examples, seen = Examples(corpus, "train", "r2l"), []
     for index, position in examples.shuffled(300, 1, Position()):
         if position.epoch:
@@ -212,7 +215,8 @@ def test_adapting_on_pairs_keeps_the_lexicon_and_the_usual_length(
     cli, trained, toy_system, tmp_path, name
 ):
     text = toy.write_lines(tmp_path / "pairs.tsv", ["eins\tone"] * 20)
-    flags = ["--tsv", text, "--valid-tsv", text, "--steps", 2, "--out", tmp_path / "out"]
+    valid = toy.write_lines(tmp_path / "valid.tsv", ["zwei\ttwo"])
+    flags = ["--tsv", text, "--valid-tsv", valid, "--steps", 2, "--out", tmp_path / "out"]
     cli("train", name, "--init-from", trained, *flags)
     adapted = nc.System.load(tmp_path / "out", "cpu")
     assert adapted.config.usual_length == toy_system.config.usual_length
@@ -226,26 +230,26 @@ def test_a_model_that_would_not_fit_the_system_is_refused_before_training(cli, f
     )
     backwards = ["--source-language", "en", "--target-language", "de"]
     assert "reads en, but" in cli.refuses(*flags("r2l", "out"), *backwards)
-    assert not (tmp_path / "out/work/r2l").exists()
+    assert not (tmp_path / "out.work/r2l").exists()
 
 
-def test_build_skips_what_is_done_and_notices_what_changed(cli, tmp_path):
-    data = toy.write_corpus(tmp_path / "data", 300)
-    toy.write_lines(data / "valid.de", ["eins zwei drei vier"])
-    toy.write_lines(data / "valid.en", ["one two three four"])
-    flags = ["build", "--source", data / "train.de", "--target", data / "train.en", "--steps", 12]
-    flags += ["--valid-source", data / "valid.de", "--valid-target", data / "valid.en"]
-    flags += ["--mono", data / "mono.en", "--out", tmp_path / "out"]
-    assert "nc.decode --system" in cli(*flags).out
-    config = SystemConfig.read(tmp_path / "out")
-    assert (config.source_language, config.target_language) == ("de", "en")
-    assert config.weights["CH+DIR+LM"].features.keys() == {"direct", "channel", "lm"}
-
-    again = cli(*flags).err
-    assert (again.count("already trained"), again.count("already tuned")) == (3, 1)
-    (tmp_path / "more.toml").write_text("[models.r2l]")
-    assert "tuned CH+DIR+RL+LM" in cli(*flags, "--recipe", tmp_path / "more.toml").err
-    toy.write_lines(data / "mono.en", ["one two"])
-    changed = cli(*flags).err
-    assert "lm: the data changed" in changed
-    assert "tuned CH+DIR+LM" in changed
+def test_augmenting_changes_numbers_on_both_sides_and_sometimes_case(bundled):
+    model = bundled.models.direct[0]
+    sides, augment = (model.source, model.target), Augmenter(model.source, model.target)
+    batch = [
+        pad(v.encode([text])) for v, text in zip(sides, ("Tom ist 35.", "Tom is 35."), strict=True)
+    ]
+    found = [
+        [
+            v.decode(side.ids[0].tolist())
+            for v, side in zip(sides, augment(*batch, seed), strict=True)
+        ]
+        for seed in range(400)
+    ]
+    assert all(source[-3:] == target[-3:] for source, target in found)
+    assert len({source[-3:] for source, _ in found}) > 5
+    assert {(a[:7], b[:6]) for a, b in found} == {
+        ("Tom ist", "Tom is"),
+        ("TOM IST", "TOM IS"),
+        ("tom ist", "Tom is"),
+    }

@@ -6,3 +6,17 @@ PART_TOKENS = 400  # what is translated at once; its output must fit a sequence,
 BEAM = 1000  # also the longest n-best list that search makes
 K2 = 200
 CANDIDATES = 10_000  # for one sentence, read from files
+
+XML_UNIT_BYTES = 16 << 20  # a TMX unit or a WMT document
+ARCHIVE_RATIO = 200  # of its unpacked size to its own, once that is over 100 MB
+ARCHIVE_FILES = 100_000
+
+REQUEST_BYTES = 1_000_000
+REQUEST_CHARACTERS = 20_000
+REQUEST_LINES = 1000
+REQUEST_TERMS = 200
+ALTERNATIVES = 10
+QUEUED_CHARACTERS = 300_000  # of all requests that wait for an answer
+QUEUED_LINE_OVERHEAD = 20  # the characters that any line counts for, beside its own
+CONNECTIONS = 1000
+SHUTDOWN_SECONDS = 300

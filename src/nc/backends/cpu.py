@@ -1,5 +1,7 @@
 """The CPU backend: operations where PyTorch's default leaves much speed unused."""
 
+from contextlib import AbstractContextManager
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -7,6 +9,7 @@ from torch import Tensor
 from nc.backends import onednn
 from nc.backends.cache import KEY_ALIGNMENT, TreeCache
 from nc.backends.plain import Backend
+from nc.models.network import Transformer
 from nc.models.ops import Ops
 
 
@@ -56,3 +59,9 @@ class CpuBackend(Backend):
     # A step's operations are too small to share out, so each core takes whole batches. More
     # workers than these would only queue for the interpreter.
     most_workers = 4
+
+    def training_precision(self, network: Transformer) -> AbstractContextManager:
+        """bfloat16 where the processor multiplies in it, and the products are large enough."""
+        features = getattr(torch.cpu, "get_capabilities", dict)()
+        is_native = features.get("avx512_bf16") or features.get("amx_bf16")
+        return torch.autocast("cpu", torch.bfloat16, bool(is_native) and network.shape.width >= 128)

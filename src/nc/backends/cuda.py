@@ -47,7 +47,7 @@ class CudaBackend(Backend):
     def reader(self) -> Callable[[Tensor], Tensor | None]:
         return LateReader().exchange
 
-    def training_precision(self) -> AbstractContextManager:
+    def training_precision(self, network: Transformer) -> AbstractContextManager:
         return torch.autocast("cuda", torch.bfloat16)
 
     @contextmanager

@@ -26,7 +26,7 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     if weight.is_mkldnn and rows <= _ROW_STEP:
         return _onednn_product(x.contiguous(), weight, bias)
     repays_packing = VECTORS == "AVX512" and x.dtype == torch.float32 and rows >= 48
-    if weight.is_mkldnn or repays_packing:
+    if weight.is_mkldnn or (repays_packing and not torch.is_autocast_enabled("cpu")):
         product = Product.apply if torch.is_grad_enabled() else _onednn_linear
         return product(x.reshape(rows, -1), weight, bias).view(*x.shape[:-1], -1)
     return F.linear(x, weight, bias)

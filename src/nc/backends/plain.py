@@ -85,7 +85,7 @@ class Backend:
         """What hands a tensor of each step to the host. It may give an earlier step's, or None."""
         return lambda tensor: tensor
 
-    def training_precision(self) -> AbstractContextManager:
+    def training_precision(self, network: Transformer) -> AbstractContextManager:
         return nullcontext()
 
     def map(

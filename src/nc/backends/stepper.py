@@ -15,6 +15,10 @@ class Stepper:
         self._network, self._cache = network, cache
         self._memory = network.encode(source)
         self._latest = torch.full(cache.size, network.shape.start_id, device=network.device)
+        if network.shape.lead_in is not None:
+            cache.reserve(1)
+            network.step(torch.full_like(self._latest, network.shape.lead_in), cache, self._memory)
+            cache.follow(torch.zeros_like(self._latest))
 
     def log_probs(self) -> Tensor:
         """Of every next token, [B, K, V]."""

@@ -17,6 +17,7 @@ from nc.storage.schema import Schema
 
 _VERBS = {
     "decode": "Translate text.",
+    "serve": "Translate over HTTP, for LibreTranslate's clients and a web page.",
     "score": "Give each model's log-probability of sentence pairs.",
     "rerank": "Choose among candidates from another engine.",
     "adapt": "Adapt a system to your domain, with monolingual text.",
@@ -25,7 +26,7 @@ _VERBS = {
     "train": "Train one model and add it to a system.",
     "tune": "Find a system's weights on a validation set.",
     "evaluate": "Measure what each model adds on a test set.",
-    "convert": "Make a system of fairseq or OPUS-MT models.",
+    "convert": "Make a system of fairseq, OPUS-MT or NLLB models.",
 }
 
 

@@ -9,12 +9,13 @@ from nc.cli.train import print_decode_command
 from nc.errors import Error
 from nc.interop import fairseq as fairseq_models
 from nc.interop import marian as marian_models
+from nc.interop import nllb as nllb_models
 from nc.interop.assemble import write_system
 from nc.storage.files import refuse_existing
 from nc.system.models import find_model
 from nc.text.vocabulary import Vocabulary
 
-convert = App(name="convert", help="Make a system of fairseq or OPUS-MT models.")
+convert = App(name="convert", help="Make a system of fairseq, OPUS-MT or NLLB models.")
 
 LexiconSentences = Annotated[
     int,
@@ -163,4 +164,31 @@ def marian(
     target = target_language or forward.target_language or "target"
     prior = find_model(lm, "lm") if lm else None
     write_system(out, (source, target), [forward], backward, prior, backend, lexicon_sentences)
+    print_decode_command(out)
+
+
+@convert.command
+def nllb(
+    *, model: str, source_language: str, target_language: str, lm: str | None = None, out: Path
+) -> None:
+    """Make a system of an NLLB-200 or M2M-100 model, which is both its direct and channel model.
+
+    Parameters
+    ----------
+    model
+        A name such as facebook/nllb-200-distilled-600M, or a folder.
+    source_language
+        A code such as deu_Latn or de.
+    target_language
+        A code such as eng_Latn or en.
+    lm
+        A Hugging Face causal LM, one of our model files, or a system to take the LM from.
+    out
+        The new system's folder.
+    """
+    refuse_existing(out)
+    prior = find_model(lm, "lm") if lm else None
+    direct = nllb_models.convert(model, source_language, target_language)
+    languages = source_language, target_language
+    write_system(out, languages, [direct], direct.reversed(), prior, choose_backend("cpu"), 0)
     print_decode_command(out)

@@ -8,15 +8,15 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from nc.backends import ranks
-from nc.cli.flags import Encoding, Flat, Input, Output, SystemFlags
+from nc.cli.flags import Encoding, Flat, Glossary, Input, Output, SystemFlags, sides_of
 from nc.cli.output import Format, formatted, stream
-from nc.corpus.tsv import read_glossary
+from nc.corpus.formats import on_disk, read_glossary, read_side
 from nc.errors import Error
 from nc.selection.confidence import DOUBTFUL_BELOW
 from nc.storage.files import digest, file_digest
 from nc.storage.schema import read_toml
 from nc.system.options import DecodingOptions
-from nc.text.lines import STANDARD_STREAM, chunks, chunks_as_ready, is_replaceable, read_lines
+from nc.text.lines import STANDARD_STREAM, chunks, chunks_as_ready, is_replaceable
 
 log = logging.getLogger(__name__)
 
@@ -27,7 +27,7 @@ def decode(
     output: Output = STANDARD_STREAM,
     format: Format = "text",
     recipe: Path | None = None,
-    glossary: Path | None = None,
+    glossary: Glossary = None,
     exact: bool = False,
     reverse: bool = False,
     encoding: Encoding = "utf-8",
@@ -44,8 +44,6 @@ def decode(
         jsonl and moses carry scores and n-best lists.
     recipe
         A TOML file of search flags, such as those in decode/. Flags given here win.
-    glossary
-        A file with a source term, a tab and its target term on each line.
     exact
         Short for --mode exact.
     reverse
@@ -64,8 +62,8 @@ def decode(
         raise Error("--explain needs --format text or jsonl")
     system = models.load()
     translator = system.reversed() if reverse else system
-    languages = translator.config.source_language, translator.config.target_language
-    terms = read_glossary(glossary, languages, encoding) if glossary else None
+    sides = sides_of(translator)
+    terms = read_glossary(glossary, sides, encoding) if glossary else None
     decoder = translator.decoder(terms, **options)
     counts: Counter[str] = Counter()
 
@@ -80,17 +78,27 @@ def decode(
 
     size = system.models.backend.lines_at_once * 5 // max(decoder.options.hypotheses, 5)
     size *= ranks.count()
-    lines: Iterable[tuple[int, str]] = enumerate(read_lines(input, encoding))
-    is_file = input.is_file() and input != STANDARD_STREAM
+    lines: Iterable[tuple[int, str]] = enumerate(read_side(input, sides[0], encoding))
+    is_file = on_disk(input).is_file() and input != STANDARD_STREAM
     if is_file and ranks.rank() == 0:
-        deque(read_lines(input, encoding), maxlen=0)  # a bad last line shouldn't cost hours
-    inputs = [input, *system.files, *filter(None, [recipe, glossary])]
+        deque(
+            read_side(input, sides[0], encoding), maxlen=0
+        )  # a bad last line shouldn't cost hours
+    inputs = [on_disk(input), *system.files, *filter(None, [recipe, glossary])]
     job = None
     if is_file and is_replaceable(output):
         contents = [file_digest(path) for path in inputs if path.is_file()]
         asked = decoder.options, models.channel, models.lm, models.channel_prompt, models.precision
         job = digest(
-            (contents, asked, format, reverse, encoding, metadata.version("noisy-channel"))
+            (
+                contents,
+                input.name,
+                asked,
+                format,
+                reverse,
+                encoding,
+                metadata.version("noisy-channel"),
+            )
         )
     stream(
         render,

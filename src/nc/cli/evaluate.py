@@ -47,7 +47,7 @@ def evaluate(
     reference
         One or more files of their translations.
     candidates
-        Evaluate `rerank` on these files, in place of decoding.
+        Evaluate `rerank` on these files, in place of decoding. With no model, just score them.
     valid_source
         Tune on this set first. Without one, rows take the weights that `tune` stored.
     valid_reference
@@ -71,16 +71,16 @@ def evaluate(
         raise Error(
             "to tune on candidates, give --candidates, --valid-source and --valid-candidates"
         )
-    sources, references = read_test_set(source, reference, encoding, bool(candidates))
+    system = models.load(not candidates, source, reference[0])
+    sources, references = read_test_set(source, reference, system, encoding, bool(candidates))
     offers = reading.read(candidates, sources, encoding) if candidates else None
-    system = models.load(needs_direct=offers is None)
     mode: Mode = "exact" if exact else "online"
     out = out or unused_name(Path("evaluation"))
     if out.is_file():
         raise Error(f"--out takes a folder, and {out} is a file")
     if valid_source and valid_reference:
         valid, valid_references = read_test_set(
-            valid_source, valid_reference, encoding, bool(candidates)
+            valid_source, valid_reference, system, encoding, bool(candidates)
         )
         valid_offers = reading.read(valid_candidates, valid, encoding) if valid_candidates else None
         measure = Metric(metric, valid_references, system.config.target_language)
@@ -100,7 +100,10 @@ def evaluate(
             ]
             for path in candidates
         }
-        evaluator.add_candidates(offers, firsts, reading.log_probs)
+        if system.models.parts or system.config.weights:
+            evaluator.add_candidates(offers, firsts, reading.log_probs)
+        else:
+            evaluator.add_files(firsts)
     else:
         evaluator.add_online(mode)
         for size in sorted(set(list_size)):

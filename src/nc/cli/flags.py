@@ -7,13 +7,15 @@ from typing import Annotated, Any
 from cyclopts import Parameter
 
 from nc.backends import Precision
+from nc.corpus.formats import read_side
 from nc.corpus.sources import Data, Parallel
+from nc.corpus.tables import Side
 from nc.errors import Error
 from nc.interop import nbest
 from nc.system.api import System
 from nc.system.inputs import Candidate
 from nc.text.languages import language_of_file
-from nc.text.lines import read_aligned
+from nc.text.lines import aligned
 from nc.training.recipe import Recipe
 
 Flat = Parameter(name="*")
@@ -27,6 +29,9 @@ Output = Annotated[
 ]
 Encoding = Annotated[str, Parameter(help="Of the input files, such as cp1252 or utf-16.")]
 Device = Annotated[str, Parameter(help="auto, cpu, cuda or cuda:N.")]
+Glossary = Annotated[
+    Path | None, Parameter(help="A file with a source term, a tab and its translation a line.")
+]
 Threads = Annotated[int | None, Parameter(help="CPU cores to use. By default, all.")]
 
 
@@ -41,18 +46,30 @@ class SystemFlags:
     """Text that a Hugging Face channel model reads before each translation."""
     lm: str | None = None
     """Another language model, given in the same ways."""
+    source_language: str | None = None
+    """Where no system says so: for a multilingual model, or a file of several languages."""
+    target_language: str | None = None
+    """The same for the target."""
     device: Device = "auto"
     threads: Threads = None
     precision: Precision | None = None
     """Of our own models. By default, float16 on CUDA and float32 on CPU."""
 
-    def load(self, needs_direct: bool = True) -> System:
-        """Where no direct model is needed, `--channel` and `--lm` stand without a system."""
+    def load(
+        self, needs_direct: bool = True, source: Path | None = None, target: Path | None = None
+    ) -> System:
+        """Where no direct model is needed, `--channel` and `--lm` stand without a system.
+
+        The endings of the files `source` and `target` then name the languages.
+        """
         if self.channel_prompt and not self.channel:
             raise Error("--channel-prompt goes with --channel")
         options: dict[str, Any] = {k: v for k, v in vars(self).items() if k != "system"}
         if self.system or needs_direct:
             return System.load(self.system, **options)
+        endings = (language_of_file(file.name if file else None) for file in (source, target))
+        for key, language in zip(("source_language", "target_language"), endings, strict=True):
+            options[key] = options[key] or language
         return System.of_scorers(**options)
 
 
@@ -65,16 +82,16 @@ class DataFlags:
     """The source side of the training text: a file, which may be compressed, or a URL."""
     target: str | None = None
     """Its target side."""
-    tsv: str | None = None
-    """Both sides in one tab-separated file."""
+    pairs: Annotated[str | None, Parameter(alias="--tsv")] = None
+    """Both sides in one file: TSV, CSV, TMX, XML, JSONL, Parquet, or a zip or tar archive."""
     valid_source: str | None = None
     """The source side of the validation text."""
     valid_target: str | None = None
     """Its target side."""
-    valid_tsv: str | None = None
-    """Both sides in one tab-separated file."""
+    valid_pairs: Annotated[str | None, Parameter(alias="--valid-tsv")] = None
+    """Both sides in one file."""
     columns: tuple[int, int] | None = None
-    """The source and target columns of the TSV files, counted from 1."""
+    """The source and target columns of TSV or CSV files, counted from 1."""
     dataset: str | None = None
     """A Hugging Face dataset with train and validation splits."""
     dataset_config: str | None = None
@@ -109,8 +126,12 @@ class DataFlags:
 
     def _with_files(self, data: Data) -> Data:
         hosted = {"dataset": self.dataset, "config": self.dataset_config}
-        train = {"source": self.source, "target": self.target, "tsv": self.tsv} | hosted
-        valid = {"source": self.valid_source, "target": self.valid_target, "tsv": self.valid_tsv}
+        train = {"source": self.source, "target": self.target, "pairs": self.pairs} | hosted
+        valid = {
+            "source": self.valid_source,
+            "target": self.valid_target,
+            "pairs": self.valid_pairs,
+        }
         changes: dict[str, Any] = {}
         if any(train.values()):
             # The recipe's other text belongs to the recipe's corpus.
@@ -145,11 +166,21 @@ class CandidateFlags:
         )
 
 
+def sides_of(system: System) -> list[Side]:
+    config = system.config
+    return [Side("source", config.source_language), Side("target", config.target_language)]
+
+
 def read_test_set(
-    source: Path, references: list[Path], encoding: str, is_engine_input: bool
+    source: Path, references: list[Path], system: System, encoding: str, is_engine_input: bool
 ) -> tuple[list[str], list[list[str]]]:
     """The source that another engine read may be cut into subwords, as its candidates are."""
-    rows = list(read_aligned([source, *references], encoding))
+    ours, theirs = sides_of(system)
+    files = [
+        read_side(source, ours, encoding),
+        *(read_side(one, theirs, encoding) for one in references),
+    ]
+    rows = list(aligned(files, [source, *references]))
     if not any(row[0].strip() for row in rows):
         raise Error(f"{source} has no text")
     sources, *streams = map(list, zip(*rows, strict=True))

@@ -14,6 +14,7 @@ import torch
 from tqdm import tqdm
 
 from nc.backends import ranks
+from nc.corpus.formats import on_disk
 from nc.errors import Error
 from nc.interop.nbest import moses_lines
 from nc.selection.choice import Translation
@@ -74,7 +75,8 @@ def stream(
 def _refuse_overwriting(output: Path, inputs: Iterable[Path]) -> None:
     if output != STANDARD_STREAM and output.is_file():
         for path in inputs:
-            found = os.fstat(0) if path == STANDARD_STREAM else path.exists() and path.stat()
+            file = on_disk(path)
+            found = os.fstat(0) if path == STANDARD_STREAM else file.exists() and file.stat()
             if found and os.path.samestat(found, output.stat()):
                 raise Error(f"{output} is also an input: choose another output file")
 

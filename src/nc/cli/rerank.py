@@ -4,13 +4,14 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from nc.backends import ranks
-from nc.cli.flags import CandidateFlags, Encoding, Files, Flat, Input, Output, SystemFlags
+from nc.cli.flags import CandidateFlags, Encoding, Files, Flat, Input, Output, SystemFlags, sides_of
 from nc.cli.output import Format, formatted, stream
+from nc.corpus.formats import read_side
 from nc.errors import Error
 from nc.interop.nbest import without_marks
 from nc.system.inputs import Candidate
 from nc.system.options import ScoringOptions
-from nc.text.lines import STANDARD_STREAM, chunks, read_lines
+from nc.text.lines import STANDARD_STREAM, chunks
 
 _LINES_AT_ONCE = 200
 
@@ -44,12 +45,12 @@ def rerank(
         raise Error("give a --system to rerank with, or a --channel or an --lm")
     feature_weights = dict(map(_feature_weight, feature or ()))
     options = weights.model_dump(exclude_unset=True) if weights else {}
+    system = models.load(False, source, candidates[0])
     items: list[tuple[str, list[Candidate]]] = []
     if ranks.rank() == 0:
-        sources = list(map(without_marks, read_lines(source, encoding)))
+        sources = list(map(without_marks, read_side(source, sides_of(system)[0], encoding)))
         offers = reading.read(candidates, sources, encoding)
         items = list(zip(sources, offers, strict=True))
-    system = models.load(needs_direct=False)
 
     def render(numbered: Sequence[tuple[int, tuple[str, list[Candidate]]]]) -> list[str]:
         sources, offers = ([item[side] for _, item in numbered] for side in (0, 1))

@@ -8,11 +8,12 @@ from typing import Annotated, Any
 from cyclopts import Parameter
 
 from nc.backends import ranks
-from nc.cli.flags import Encoding, Input, Output, SystemFlags
+from nc.cli.flags import Encoding, Input, Output, SystemFlags, sides_of
 from nc.cli.output import stream
+from nc.corpus.formats import side_or_none
 from nc.errors import Error
 from nc.selection.confidence import confidence
-from nc.text.lines import STANDARD_STREAM, aligned, chunks, clean, lines_or_none, name_of
+from nc.text.lines import STANDARD_STREAM, aligned, chunks, clean, name_of
 
 log = logging.getLogger(__name__)
 
@@ -42,7 +43,7 @@ def score(
     names
         The models to score with, such as CH+DIR. By default, all.
     """
-    system = models.load(needs_direct=not (models.channel or models.lm))
+    system = models.load(not (models.channel or models.lm), source, target)
     if source is None and "lm" not in system.models.others:
         raise Error("the system has no language model, so scoring needs --source")
 
@@ -67,7 +68,8 @@ def score(
         return json.dumps(record, ensure_ascii=False)
 
     files = [source, target] if source else [target]
-    pairs = aligned([lines_or_none(file, encoding) for file in files], list(map(name_of, files)))
+    sides = zip(files, sides_of(system)[-len(files) :], strict=True)
+    pairs = aligned([side_or_none(*one, encoding) for one in sides], list(map(name_of, files)))
     stream(
         render,
         chunks(enumerate(pairs), _LINES_AT_ONCE * ranks.count()),

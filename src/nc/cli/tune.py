@@ -56,11 +56,11 @@ def tune(
     out
         Save a tuned copy of the system here, with any --channel or --lm in it.
     """
-    sources, references = read_test_set(source, reference, encoding, bool(candidates))
+    system = models.load(not candidates, source, reference[0])
+    sources, references = read_test_set(source, reference, system, encoding, bool(candidates))
     offers = reading.read(candidates, sources, encoding) if candidates else None
     if out:
         refuse_existing(out)
-    system = models.load(needs_direct=offers is None)
     measure = Metric(metric, references, system.config.target_language)
     if offers:
         tuned = tuning.tune_candidates(system, sources, offers, measure, trials, reading.log_probs)

@@ -53,7 +53,9 @@ class Preparer:
         """
         data = reader.data
         if not data.train and not data.mono:
-            raise Error("no training text: give --source and --target, --tsv, --dataset or --data")
+            raise Error(
+                "no training text: give --source and --target, --pairs, --dataset or --data"
+            )
         if not data.valid:
             raise Error("no validation text: give --valid-source and --valid-target")
         self.reader, self.settings, self._given = reader, settings, vocabularies

@@ -78,6 +78,10 @@ class Corpus:
             zip(("source", "target"), unpack_vocabularies(tensors), strict=True)
         )
 
+    @property
+    def has_source(self) -> bool:
+        return self._vocabularies["source"] is not None
+
     def vocabulary(self, side: str) -> Vocabulary:
         if (vocabulary := self._vocabularies[side]) is None:
             raise Error("a translation model needs parallel text: give --source and --target")

@@ -1,20 +1,21 @@
-"""Where training text comes from: aligned files, TSV, URLs or a `datasets` id."""
+"""Where training text comes from: files, URLs or a `datasets` id."""
 
 import hashlib
 import logging
 import urllib.request
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Self
 
-from pydantic import PositiveInt, model_validator
+from pydantic import AliasChoices, Field, PositiveInt, model_validator
 
-from nc.corpus.tsv import tsv_pairs
+from nc.corpus.formats import Texts, on_disk, picked, read_sides, side_or_none
+from nc.corpus.tables import Side
 from nc.errors import Error, first_line, import_extra
 from nc.storage.files import atomic, exclusive, file_digest
 from nc.storage.schema import Schema
 from nc.text.languages import Language, language_of_file
-from nc.text.lines import aligned, lines_or_none
+from nc.text.lines import aligned
 
 log = logging.getLogger(__name__)
 
@@ -22,11 +23,12 @@ RawPair = tuple[str | None, str | None]  # None stands for a line over the lengt
 
 
 class Parallel(Schema):
-    """One of: `source` and `target` files, a `tsv` file, or a `dataset`."""
+    """One of: `source` and `target` files, a file of `pairs` in any format, or a `dataset`."""
 
     source: str | None = None
     target: str | None = None
-    tsv: str | None = None
+    # Its name is part of a prepared corpus's fingerprint.
+    tsv: str | None = Field(None, validation_alias=AliasChoices("pairs", "tsv"))
     columns: tuple[PositiveInt, PositiveInt] | None = None  # source and target, counted from 1
     dataset: str | None = None
     config: str | None = None
@@ -35,7 +37,7 @@ class Parallel(Schema):
     @model_validator(mode="after")
     def _one_kind(self) -> Self:
         if [bool(self.target), bool(self.tsv), bool(self.dataset)].count(True) != 1:
-            raise ValueError("give source and target files, or a TSV file, or a dataset")
+            raise ValueError("give source and target files, or a file of pairs, or a dataset")
         return self
 
 
@@ -74,8 +76,9 @@ class Data(Schema):
             source, target = map(find, names)
             if source and target:
                 return Parallel(source=source, target=target)
-            if tsv := find(f"{split}.tsv"):
-                return Parallel(tsv=tsv)
+            endings = ("tsv", "tmx", "csv", "jsonl", "parquet", "xml", "zip")
+            if pairs := next(filter(None, (find(f"{split}.{one}") for one in endings)), None):
+                return Parallel(tsv=pairs)
             raise Error(
                 f"{folder} needs {' and '.join(names)}, or {split}.tsv; the endings are "
                 "--source-language and --target-language"
@@ -93,29 +96,36 @@ class Reader:
         self.data = data
         self._downloads = downloads
 
+    @property
+    def sides(self) -> list[Side]:
+        return [
+            Side("source", self.data.source_language),
+            Side("target", self.data.target_language),
+        ]
+
     def pairs(self, parallel: Parallel, split: str) -> Iterator[RawPair]:
+        rows: Iterable[Sequence[str | None]]
         if parallel.dataset:
-            yield from self._dataset_pairs(parallel, parallel.split or split)
+            rows = self._dataset_pairs(parallel, parallel.split or split)
         elif parallel.tsv:
-            languages = self.data.source_language, self.data.target_language
-            yield from tsv_pairs(
-                self.lines(parallel.tsv), parallel.tsv, languages, parallel.columns
-            )
+            file = self._local(parallel.tsv)
+            rows = read_sides(file, self.sides, self.data.encoding, parallel.columns)
         elif parallel.source and parallel.target:
-            names = [parallel.source, parallel.target]
-            rows = aligned([self.lines(name) for name in names], names)
-            yield from ((source, target) for source, target in rows)
+            streams = [self.lines(parallel.source, 0), self.lines(parallel.target)]
+            rows = aligned(streams, [parallel.source, parallel.target])
         else:
             raise Error(f"{parallel.target} has no source file to go with it")
+        yield from ((source, target) for source, target in rows)
 
-    def lines(self, name: str) -> Iterator[str | None]:
-        return lines_or_none(self._local(name), self.data.encoding)
+    def lines(self, name: str, side: int = 1) -> Iterator[str | None]:
+        return side_or_none(self._local(name), self.sides[side], self.data.encoding)
 
     def fingerprint(self) -> str:
         """Changes with the content of any input, and not with where it lies."""
 
         def content(name: str) -> str:
-            return file_digest(self._local(name))
+            file = on_disk(path := self._local(name))
+            return file_digest(file) + ("" if file == path else path.relative_to(file).as_posix())
 
         described = self.data.model_dump()
         for parallel in filter(None, (described["train"], described["valid"])):
@@ -129,28 +139,20 @@ class Reader:
             described[key] = [content(name) for name in described[key]]
         return hashlib.sha256(repr(described).encode()).hexdigest()
 
-    def _dataset_pairs(self, parallel: Parallel, split: str) -> Iterator[RawPair]:
+    def _dataset_pairs(self, parallel: Parallel, split: str) -> Iterator[Texts]:
         datasets = import_extra("datasets", "datasets")
         try:
             rows = datasets.load_dataset(parallel.dataset, parallel.config, split=split)
         except Exception as error:  # the hub client has many error types
             raise Error(f"cannot load dataset {parallel.dataset}: {first_line(error)}") from None
-        source, target = self.data.source_language, self.data.target_language
-        for row in rows:
-            texts = row.get("translation", row)
-            if source not in texts or target not in texts:
-                raise Error(
-                    f"dataset {parallel.dataset} has {', '.join(texts)}, not {source} and "
-                    f"{target}: set --source-language and --target-language"
-                )
-            yield str(texts[source] or ""), str(texts[target] or "")
+        return picked(rows, f"dataset {parallel.dataset}", self.sides)
 
     def _local(self, name: str) -> Path:
         name = name.replace("{source}", self.data.source_language)
         name = name.replace("{target}", self.data.target_language)
         if name.startswith(("http://", "https://")):
             return self._downloaded(name)
-        if not Path(name).is_file():
+        if not on_disk(Path(name)).is_file():
             problem = "is not a regular file" if Path(name).exists() else "does not exist"
             raise Error(f"{name} {problem}")
         return Path(name)

@@ -79,7 +79,7 @@ def _notes(evaluation: Evaluation) -> list[str]:
 
 def _featured(table: Table) -> Row:
     """The paper's full configuration, or else the last one that was run."""
-    run = [row for row in table.rows if row.seconds is not None]
+    run = [row for row in table.rows if row.seconds is not None] or table.rows
     return next((row for row in run if row.name == "CH+DIR+LM"), run[-1])
 
 

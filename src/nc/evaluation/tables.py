@@ -113,6 +113,9 @@ class Evaluator:
                 self._map_landscape(features, chooser.weights, lists, f"{size}-best lists")
         self._add(Table(f"Reranking {size}-best lists", rows, size))
 
+    def add_files(self, files: dict[str, list[str]]) -> None:
+        self._add(Table("Files", [self._measured(*one) for one in files.items()]))
+
     def add_candidates(
         self,
         candidates: Sequence[Sequence[Candidate]],

@@ -50,7 +50,9 @@ def write_system(
             direct[0].lexicon = lexicon_from_models(direct[0], channel, backend, lexicon_sentences)
         for role, name, model in members:
             file = f"{name}.safetensors"
-            if isinstance(model, Model):
+            if role == "channel" and channel and channel.network is direct[0].network:
+                file = "direct.safetensors"
+            elif isinstance(model, Model):
                 model.save(folder / file)
             elif isinstance(model, str):
                 copy_model(Path(model), folder / file)

@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 
 from nc.errors import Error, first_line
-from nc.interop.weights import blocks, reordered
+from nc.interop.weights import Tensors, blocks, final_norms, reordered
 from nc.models.config import Architecture
 from nc.models.model import Model, with_weights
 from nc.text.lines import read_lines
@@ -91,11 +91,13 @@ class Checkpoint:
                 )
         try:
             shape = self._architecture()
-            weights = self._stacks(shape) | self._tokens(shape, target)
+            weights = blocks(self._weights, "", shape) | final_norms(self._weights, "")
+            weights |= self._tokens(shape, target)
             if source:
-                weights["source_table"] = self._table("encoder.embed_tokens.weight", source)
+                weights["source_table"] = self._table(self._embedding("encoder"), source)
         except KeyError as error:
             raise Error(f"{self.path} is not a Transformer that we can read: no {error}") from None
+        self._weights.refuse_unread(self.path)
         network = with_weights(shape, source, target, weights, self.path)
         return Model(network, source, target, *self.languages)
 
@@ -118,10 +120,8 @@ class Checkpoint:
                 raise Error(
                     f"{self.path}: encoder and decoder differ in {name}, which is not supported"
                 )
-        if any(
-            re.search(r"project_(in|out)_dim|embed_positions\.weight$", name) for name in weights
-        ):
-            raise Error(f"{self.path} has projected or learned embeddings, which are not supported")
+        if any(name.endswith("embed_positions.weight") for name in weights):
+            raise Error(f"{self.path} has learned positions, which are not supported")
         # Every named LM architecture but the bare one is pre-norm, whatever its flag says.
         named = settings.get("_name") or settings.get("arch")
         is_forced = self.is_lm and named not in (None, "transformer_lm")
@@ -137,18 +137,15 @@ class Checkpoint:
             "final_norm": "decoder.layer_norm.weight" in weights,
             "activation": str(settings.get("activation_fn") or "relu").replace("swish", "silu"),
             "scale_embeddings": not settings.get("no_scale_embedding"),
-            "start_id": 2 if settings.get("add_bos_token") else 0,
+            "lead_in": 2 if settings.get("add_bos_token") else None,  # `<s>`
         }
         return Architecture.parse(shape | self._output_shape(), self.path)
 
     def _output_shape(self) -> dict[str, Any]:
         weights = self._weights
         if not any("adaptive_softmax" in name or ".embeddings." in name for name in weights):
-            output = weights.get("decoder.output_projection.weight")
-            return {
-                "tied_output": output is None
-                or output.equal(weights["decoder.embed_tokens.weight"])
-            }
+            table, output = self._embedding("decoder"), self._output()
+            return {"tied_output": table.equal(output)}
         if not self._settings.get("tie_adaptive_weights"):
             raise Error(
                 f"{self.path}: adaptive layers are supported with --tie-adaptive-weights only"
@@ -161,19 +158,12 @@ class Checkpoint:
             "tied_projections": weights[f"decoder.{narrow}"].equal(weights[f"decoder.{widen}"]),
         }
 
-    def _stacks(self, shape: Architecture) -> dict[str, Tensor]:
-        weights = blocks(self._weights, "", shape)
-        for name, weight in self._weights.items():
-            if match := re.fullmatch(r"(..coder)\.layer_norm\.(weight|bias)", name):
-                weights[f"{match[1]}.norm.{match[2]}"] = weight
-        return weights
-
     def _tokens(self, shape: Architecture, vocabulary: Vocabulary) -> dict[str, Tensor]:
         if not shape.bands:
-            tables = {"tokens.table": "decoder.embed_tokens.weight"}
+            tables = {"tokens.table": self._embedding("decoder")}
             if not shape.tied_output:
-                tables["tokens.output"] = "decoder.output_projection.weight"
-            return {ours: self._table(theirs, vocabulary) for ours, theirs in tables.items()}
+                tables["tokens.output"] = self._output()
+            return {name: self._table(table, vocabulary) for name, table in tables.items()}
         names = {"tokens.band_names": "adaptive_softmax.head.class_proj.weight"}
         for band in range(len(shape.bands) + 1):
             names[f"tokens.bands.{band}.table"] = f"embed_tokens.embeddings.{band}.0.weight"
@@ -188,9 +178,20 @@ class Checkpoint:
             "tokens.bands.0.table": reordered(weights["tokens.bands.0.table"], _FIRST_IDS)
         }
 
-    def _table(self, name: str, vocabulary: Vocabulary) -> Tensor:
-        self._check_size(len(self._weights[name]), vocabulary)
-        return reordered(self._weights[name], _FIRST_IDS)
+    def _embedding(self, side: str) -> Tensor:
+        """A projection to the model's width is linear, so the table can take it in."""
+        table = self._weights[f"{side}.embed_tokens.weight"].float()
+        name = f"{side}.project_in_dim.weight"
+        return table @ self._weights[name].float().T if name in self._weights else table
+
+    def _output(self) -> Tensor:
+        names = "decoder.output_projection.weight", "decoder.embed_tokens.weight"
+        table, name = self._weights.first_of(*names).float(), "decoder.project_out_dim.weight"
+        return table @ self._weights[name].float() if name in self._weights else table
+
+    def _table(self, table: Tensor, vocabulary: Vocabulary) -> Tensor:
+        self._check_size(len(table), vocabulary)
+        return reordered(table, _FIRST_IDS)
 
     def _check_size(self, rows: int, vocabulary: Vocabulary) -> None:
         if rows != len(vocabulary):
@@ -218,7 +219,8 @@ def read_dictionary(
         assert codes
         traces = {"escape": {"&apos;s", "&apos;", "&quot;", "&amp;"}, "dashes": {"@-@"}}
         shown = "+".join(option for option, marks in traces.items() if marks & set(pieces))
-        segmenter = MosesBpe.read(codes, language, moses or shown or "plain")
+        is_normalised = {"„", "“", "”", "’"}.isdisjoint("".join(pieces))
+        segmenter = MosesBpe.read(codes, language, moses or shown or "plain", is_normalised)
     vocabulary = Vocabulary(segmenter, [*pieces[2:4], *pieces[:2], *pieces[4:]])
     _check_segmenter(vocabulary, path)
     return vocabulary
@@ -265,9 +267,9 @@ def _as_dict(settings: object) -> dict[str, Any]:
     return dict(settings) if isinstance(settings, dict) else {}
 
 
-def _in_current_layout(weights: dict[str, Tensor]) -> dict[str, Tensor]:
+def _in_current_layout(weights: dict[str, Tensor]) -> Tensors:
     """Checkpoints from before 2020 numbered their norms and fused their attention projections."""
-    current = {}
+    current = Tensors()
     has_encoder = any(name.startswith("encoder.") for name in weights)
     for name, weight in weights.items():
         if match := re.fullmatch(r"(.*_attn)\.in_proj_(weight|bias)", name):

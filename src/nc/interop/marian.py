@@ -1,15 +1,12 @@
 """OPUS-MT models in Hugging Face's format, read without transformers."""
 
-import json
 import re
 from pathlib import Path
-from typing import Any
 
-import safetensors.torch
 import torch
-from torch import Tensor
 
-from nc.errors import Error, first_line, import_extra
+from nc.errors import Error
+from nc.interop.hub import folder_of, read_json, read_weights, shape_of
 from nc.interop.weights import blocks, order, reordered
 from nc.models.config import Architecture
 from nc.models.model import Model, with_weights
@@ -19,63 +16,59 @@ from nc.text.vocabulary import Vocabulary
 
 def convert(name: str, tag: str | None = None) -> Model:
     """`name` is a folder or a name on the hub. `tag` picks a multilingual model's output."""
-    folder = Path(name) if Path(name).is_dir() else _download(name)
-    config = _read_json(folder / "config.json")
+    folder = folder_of(name)
+    config = read_json(folder / "config.json")
     if config.get("model_type") != "marian":
         raise Error(f"{name} is a {config.get('model_type')} model, not a Marian one")
     has_own_target = (folder / "target_vocab.json").exists()
     source_pieces = _pieces(folder / "vocab.json")
     target_pieces = _pieces(folder / "target_vocab.json") if has_own_target else source_pieces
-    source, source_first = _vocabulary(
+    source, source_ids = _vocabulary(
         folder / "source.spm", source_pieces, _tag(name, source_pieces, tag)
     )
-    target, target_first = _vocabulary(folder / "target.spm", target_pieces, None)
+    target, target_ids = _vocabulary(folder / "target.spm", target_pieces, None)
 
-    theirs = _read_weights(folder)
+    theirs = read_weights(folder)
     try:
-        # Tied tables are stored once, under any of their names.
-        shared = ("model.shared.weight", "model.decoder.embed_tokens.weight", "lm_head.weight")
-        source_table = _first_of(theirs, "model.encoder.embed_tokens.weight", *shared)
-        table = _first_of(theirs, *shared[1::-1], shared[2], "model.encoder.embed_tokens.weight")
-        output = theirs.get("lm_head.weight", table)
-        start = order(len(table), target_first).index(config["decoder_start_token_id"])
-        shape = _architecture(config, start, output.equal(table), name)
-        bias = theirs.get("final_logits_bias", torch.zeros(len(table))).flatten()
-        weights = blocks(theirs, "model.", shape) | {
-            "source_table": reordered(source_table, source_first),
-            "tokens.table": reordered(table, target_first),
-            "tokens.bias": reordered(bias, target_first),
+        shared = ("model.shared.weight", "model.decoder.embed_tokens.weight")
+        encoder_table = "model.encoder.embed_tokens.weight"
+        is_shared = config.get("share_encoder_decoder_embeddings", True)
+        source_table = theirs.first_of(
+            *shared[:is_shared], encoder_table, *shared, "lm_head.weight"
+        )
+        table = theirs.first_of(*shared[not is_shared :], "lm_head.weight", encoder_table)
+        # Some published checkpoints tie the output to the table, and still hold a stale one.
+        is_tied = config.get("tie_word_embeddings", True)
+        output = table if is_tied else theirs["lm_head.weight"]
+        shape = shape_of(config, name) | {
+            "pre_norm": False,
+            "activation": config.get("activation_function", "gelu").replace("swish", "silu"),
+            "scale_embeddings": config.get("scale_embedding", False),
+            "sinusoids": "marian",
+            "start_id": target_ids.index(config["decoder_start_token_id"]),
+            "tied_output": is_tied,
+            "output_bias": True,
         }
-    except (KeyError, ValueError) as error:
+        architecture = Architecture.parse(shape, name)
+        has_bias = "final_logits_bias" in theirs
+        bias = theirs["final_logits_bias"].flatten() if has_bias else torch.zeros(len(table))
+        weights = blocks(theirs, "model.", architecture) | {
+            "source_table": reordered(source_table, source_ids),
+            "tokens.table": reordered(table, target_ids),
+            "tokens.bias": reordered(bias, target_ids),
+        }
+    except (KeyError, ValueError, IndexError) as error:
         raise Error(f"{name} is not a Marian model that we can read: no {error}") from None
-    if not shape.tied_output:
-        weights["tokens.output"] = reordered(output, target_first)
+    if not is_tied:
+        weights["tokens.output"] = reordered(output, target_ids)
+    theirs.refuse_unread(name)
 
     about = folder / "tokenizer_config.json"
-    settings = _read_json(about) if about.exists() else {}
+    settings = read_json(about) if about.exists() else {}
     languages = settings.get("source_lang"), tag.strip("<>") if tag else settings.get("target_lang")
-    return Model(with_weights(shape, source, target, weights, name), source, target, *languages)
-
-
-def _architecture(config: dict[str, Any], start: int, is_tied: bool, name: str) -> Architecture:
-    if config["encoder_attention_heads"] != config["decoder_attention_heads"]:
-        raise Error(f"{name}: encoder and decoder differ in their heads, which is not supported")
-    shape = {
-        "width": config["d_model"],
-        "heads": config["decoder_attention_heads"],
-        "ffn": config["decoder_ffn_dim"],
-        "encoder_ffn": config["encoder_ffn_dim"],
-        "encoder_layers": config["encoder_layers"],
-        "decoder_layers": config["decoder_layers"],
-        "pre_norm": False,
-        "activation": config.get("activation_function", "gelu").replace("swish", "silu"),
-        "scale_embeddings": config.get("scale_embedding", False),
-        "sinusoids": "marian",
-        "start_id": start,
-        "tied_output": is_tied,
-        "output_bias": True,
-    }
-    return Architecture.parse(shape, name)
+    return Model(
+        with_weights(architecture, source, target, weights, name), source, target, *languages
+    )
 
 
 def _tag(name: str, pieces: list[str], wanted: str | None) -> str | None:
@@ -92,46 +85,16 @@ def _tag(name: str, pieces: list[str], wanted: str | None) -> str | None:
 
 
 def _pieces(path: Path) -> list[str]:
-    ids = _read_json(path)
+    ids = read_json(path)
     if set(ids.values()) != set(range(len(ids))) or not {"</s>", "<unk>"} <= ids.keys():
         raise Error(f"{path} is not a Marian vocabulary")
     return sorted(ids, key=ids.__getitem__)
 
 
 def _vocabulary(spm: Path, pieces: list[str], tag: str | None) -> tuple[Vocabulary, list[int]]:
-    """Also returns the old ids of EOS and UNK."""
-    first = [pieces.index("</s>"), pieces.index("<unk>")]
-    ours = [pieces[i] for i in order(len(pieces), first)]
-    return Vocabulary(SentencePiece.read(spm), ours, tag), first
-
-
-def _first_of(weights: dict[str, Tensor], *names: str) -> Tensor:
-    return weights[next((name for name in names if name in weights), names[0])]
-
-
-def _read_weights(folder: Path) -> dict[str, Tensor]:
-    try:
-        if (folder / "model.safetensors").exists():
-            return safetensors.torch.load_file(folder / "model.safetensors")
-        return torch.load(folder / "pytorch_model.bin", map_location="cpu", weights_only=True)
-    except Exception as error:  # a broken pickle can raise anything
-        raise Error(f"cannot read the weights in {folder}: {first_line(error)[:100]}") from None
-
-
-def _read_json(path: Path) -> dict[str, Any]:
-    try:
-        return dict(json.loads(path.read_bytes()))
-    except (ValueError, TypeError):
-        raise Error(f"{path} is not a JSON object") from None
-
-
-def _download(name: str) -> Path:
-    hub = import_extra("huggingface_hub", "huggingface")
-    try:
-        small_files = ["*.json", "*.spm", "model.safetensors"]
-        folder = Path(hub.snapshot_download(name, allow_patterns=small_files))
-        if not (folder / "model.safetensors").exists():
-            hub.snapshot_download(name, allow_patterns=["pytorch_model.bin"])
-    except Exception as error:  # the hub client has many error types
-        raise Error(f"{name} is no folder, and can't be downloaded: {first_line(error)}") from None
-    return folder
+    """Also returns the old id of each piece. Ours go by frequency, and tc-big's don't."""
+    segmenter = SentencePiece.read(spm)
+    ranks = segmenter.ranks()
+    by_frequency = sorted(range(len(pieces)), key=lambda i: ranks.get(pieces[i], len(ranks)))
+    ids = order(len(pieces), [pieces.index("</s>"), pieces.index("<unk>"), *by_frequency])
+    return Vocabulary(segmenter, [pieces[i] for i in ids], tag), ids

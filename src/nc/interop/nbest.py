@@ -11,11 +11,13 @@ from pathlib import Path
 from typing import Literal
 
 from nc import limits
+from nc.corpus.formats import is_published_format, read_side
+from nc.corpus.tables import Side
 from nc.errors import Error, import_extra
 from nc.models.config import ROLES
 from nc.selection.choice import Translation
 from nc.system.inputs import Candidate
-from nc.text.languages import Language
+from nc.text.languages import Language, language_of_file
 from nc.text.lines import clean, name_of, on_one_line, read_lines
 from nc.text.segmenters import remove_bpe_marks
 
@@ -27,7 +29,15 @@ _SEPARATOR = "|||"
 _ESCAPED = "&#124;&#124;&#124;"  # as Moses escapes a bar
 _MOSES_LINE = re.compile(r"\s*(\d{1,9}) ?\|\|\|(.*)")
 _FAIRSEQ_LINE = re.compile(r"([HDP])-(\d{1,9})(?:\t(.*))?")
-_ALIGNMENT = re.compile(r"\s*((\d+-\d+|[\d.e-]+(,[\d.e-]+)+)(\s+|$))+")
+_SPAN = re.compile(r" ?\|\d+-\d+(,[^|]*)?\|(?= |$)")  # Moses' source words for a phrase
+_SCORE = r"-?\d+\.\d+(?:e-?\d+)?"
+# One translation a line with more beside it: Sockeye's, CTranslate2's, Eole's and Marian's.
+_DECORATED = [
+    re.compile(rf"{_SCORE}(?:\t| \|\|\| ?)(.*)"),
+    re.compile(rf"(.*?)(?:\t{_SCORE})+"),
+    re.compile(r"(.*?) ?\|\|\| (?:WordScores=.*|\d[\d .,e-]*(?:\|\|\| WordScores=.*)?)"),
+]
+_ALIGNMENT = re.compile(r"\s*((\d+(-\d+)?=\d+(-\d+)?|\d+-\d+|[\d.e-]+(,[\d.e-]+)+)(\s+|$))+")
 
 
 class _Malformed(Exception):
@@ -73,10 +83,14 @@ def read_candidates(
 def _read_file(
     path: Path, sources: Sequence[str], counts: list[int], encoding: str, format: Format
 ) -> list[_Entry]:
-    lines, name = list(read_lines(path, encoding)), name_of(path)
+    name, side = name_of(path), Side("target", language_of_file(path.name) or "target")
+    is_published = is_published_format(path)
+    lines = list(read_side(path, side, encoding) if is_published else read_lines(path, encoding))
     kind = _detect_format(lines) if format == "auto" else format
-    while kind == "jsonl" and lines and not lines[-1].strip():
+    while lines and not lines[-1].strip() and (kind == "jsonl" or len(lines) > len(sources)):
         lines.pop()
+    if format == "auto" and kind == "plain":
+        lines = _undecorated(lines)
     if kind in ("plain", "jsonl") and len(lines) != len(sources):
         raise Error(f"{name} has {len(lines)} lines, and the source has {len(sources)}")
     entries = _parse(kind, lines, counts, path)
@@ -96,6 +110,19 @@ def _read_file(
     return entries
 
 
+def _undecorated(lines: list[str]) -> list[str]:
+    """The texts, if every line has scores, alignments or spans beside it in the same way."""
+    filled = [line for line in lines if line.strip()]
+    for pattern in _DECORATED:
+        if all(map(pattern.fullmatch, filled)):
+            return [match[1] if (match := pattern.fullmatch(line)) else line for line in lines]
+    return (
+        [_SPAN.sub("", line).strip(" ") for line in lines]
+        if all(map(_SPAN.search, filled))
+        else lines
+    )
+
+
 def _has_summed_total(entry: _Entry) -> bool:
     """Moses never divides its total by length, Marian only with `--normalize`, and we always."""
     marian = [value for name, value in entry.features.items() if re.fullmatch(r"F\d+", name)]
@@ -109,7 +136,7 @@ def _detect_format(lines: Sequence[str]) -> Format:
     first = next((line for line in lines if line.strip()), "")
     if _MOSES_LINE.match(first):
         return "moses"
-    if re.match(r'\s*\{\s*"(text|score|log_probs|nbest)"\s*:', first):
+    if re.match(r'\s*\{\s*"(text|scores?|log_probs|nbest|sentence_id|translations?)"\s*:', first):
         return "jsonl"
     return "fairseq" if any(re.match(r"[HD]-\d+\t", line) for line in lines) else "plain"
 
@@ -124,6 +151,8 @@ def moses_lines(sentence: int, translation: Translation) -> Iterator[str]:
 def _parse(kind: Format, lines: list[str], counts: list[int], path: Path) -> list[_Entry]:
     """Adds to `counts`, which has each sentence's candidates in all files so far."""
     entries: list[_Entry] = []
+    # fairseq 0.10 brought the D lines, and scores in base 2.
+    base = math.log(2) if any(line.startswith("D-") for line in lines) else 1.0
     for index, line in enumerate(lines):
         known = len(entries)
         try:
@@ -132,7 +161,7 @@ def _parse(kind: Format, lines: list[str], counts: list[int], path: Path) -> lis
                 if entries and "score" in entries[0].features.keys() - entries[-1].features.keys():
                     raise _Malformed("it lacks the scores that the first line has")
             elif kind == "fairseq":
-                _add_fairseq(line, lines[index - 1] if index else "", entries)
+                _add_fairseq(line, lines[index - 1] if index else "", entries, base)
             elif kind == "jsonl":
                 entries += _jsonl(index, line)
             else:
@@ -179,7 +208,7 @@ def _moses(line: str) -> _Entry:
         raise _Malformed("expected: number ||| text ||| features ||| score")
     # The text may hold the separator, so the other fields are taken from the right.
     fields, features = match[2].split(_SEPARATOR), {}
-    while len(fields) > 3 and _ALIGNMENT.fullmatch(fields[-1].replace("=", "-")):
+    while len(fields) > 3 and _ALIGNMENT.fullmatch(fields[-1]):
         fields.pop()  # Moses puts alignments last
     if len(fields) > 2 or (len(fields) == 2 and not re.match(r"\s*\S+[=:] ", fields[-1])):
         features["score"] = _number(fields.pop())
@@ -187,7 +216,8 @@ def _moses(line: str) -> _Entry:
         features = _moses_features(fields.pop()) | features
     while len(fields) > 1 and (_ALIGNMENT.fullmatch(fields[-1]) or "WordScores=" in fields[-1]):
         fields.pop()  # Marian puts them after the text
-    text = _SEPARATOR.join(fields).replace(_ESCAPED, _SEPARATOR).strip(" ")
+    text = _SEPARATOR.join(fields).replace(_ESCAPED, _SEPARATOR)
+    text = _SPAN.sub("", text).strip(" ")
     return _Entry(int(match[1]), text, features)
 
 
@@ -207,8 +237,8 @@ def _moses_features(field: str) -> dict[str, float]:
     }
 
 
-def _add_fairseq(line: str, previous: str, entries: list[_Entry]) -> None:
-    """A hypothesis is an H line, which the D and P lines after it complete. Scores are base 2."""
+def _add_fairseq(line: str, previous: str, entries: list[_Entry], base: float) -> None:
+    """A hypothesis is an H line, which the D and P lines after it complete."""
     if not (match := _FAIRSEQ_LINE.fullmatch(line.rstrip(" "))):
         if re.match(r"[HD]-\d+ +-?\d", line):
             raise _Malformed("expected tabs between the fields")
@@ -218,16 +248,23 @@ def _add_fairseq(line: str, previous: str, entries: list[_Entry]) -> None:
     is_open = bool(entries) and entries[-1].sentence == sentence
     if kind == "P":
         if is_open:
-            entries[-1].features["log_prob"] = math.log(2) * sum(map(_number, rest.split()))
+            entries[-1].features["log_prob"] = base * sum(map(_number, rest.split()))
     elif kind == "D" and is_open and previous.startswith("H-"):
         entries[-1].text = text
     else:
-        entries.append(_Entry(sentence, text, {"score": math.log(2) * _number(score)}))
+        entries.append(_Entry(sentence, text, {"score": base * _number(score)}))
 
 
 def _jsonl(index: int, line: str) -> list[_Entry]:
     try:
         record = json.loads(line)
+        if "translation" in record:  # Sockeye's, whose text is the source and scores are costs
+            texts = record.get("translations") or [record["translation"]]
+            costs = record.get("scores") or [record["score"]]
+            scores = [-_number(one[0] if isinstance(one, list) else one) for one in costs]
+            record = {
+                "nbest": [{"text": a, "score": b} for a, b in zip(texts, scores, strict=True)]
+            }
         found = []
         for one in record.get("nbest") or [record]:
             features = {

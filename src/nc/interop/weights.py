@@ -1,11 +1,42 @@
 """What converting fairseq's and Marian's weights has in common."""
 
+import re
 from collections.abc import Mapping, Sequence
 
 import torch
 from torch import Tensor
 
+from nc.errors import Error
 from nc.models.config import Architecture
+
+# Constants and positions, which are computed, and tables that a model shares between two places.
+_REDUNDANT = re.compile(
+    r"(version|_float_tensor|embed_positions\.weights?)$"
+    r"|layers\.\d+\.(fc[12]|in_proj|out_proj|norm[12])_(weight|bias)$"  # fairseq 0.12's copies
+    r"|adaptive_softmax\.(head\.word_proj|tail\.\d+\.\d)\."
+)
+
+
+class Tensors(dict[str, Tensor]):
+    """A checkpoint's tensors, which knows those that have been read."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._read: set[str] = set()
+
+    def __getitem__(self, name: str) -> Tensor:
+        self._read.add(name)
+        return super().__getitem__(name)
+
+    def first_of(self, *names: str) -> Tensor:
+        """A tied table is stored under any or all of its names."""
+        self._read.update(names)
+        return self[next((name for name in names if name in self), names[0])]
+
+    def refuse_unread(self, origin: object) -> None:
+        for name in sorted(self.keys() - self._read):
+            if not _REDUNDANT.search(name):
+                raise Error(f"{origin} has {name}, a part that our Transformer lacks")
 
 
 def blocks(weights: Mapping[str, Tensor], prefix: str, shape: Architecture) -> dict[str, Tensor]:
@@ -44,9 +75,15 @@ def blocks(weights: Mapping[str, Tensor], prefix: str, shape: Architecture) -> d
     }
 
 
+def final_norms(weights: Mapping[str, Tensor], prefix: str) -> dict[str, Tensor]:
+    names = ((side, kind) for side in ("encoder", "decoder") for kind in ("weight", "bias"))
+    theirs = {f"{side}.norm.{kind}": f"{prefix}{side}.layer_norm.{kind}" for side, kind in names}
+    return {ours: weights[name] for ours, name in theirs.items() if name in weights}
+
+
 def order(size: int, first: Sequence[int]) -> list[int]:
     """The old id of each new one, when `first` move to the front."""
-    return [*first, *(i for i in range(size) if i not in first)]
+    return list(dict.fromkeys([*first, *range(size)]))
 
 
 def reordered(table: Tensor, first: Sequence[int]) -> Tensor:

@@ -23,10 +23,12 @@ class Architecture(Schema):
     final_norm: bool = True  # after the last block, if pre-norm
     activation: Literal["relu", "gelu", "silu"] = "relu"
     tied_output: bool = True
+    tied_source: bool = False  # one table for both languages
     output_bias: bool = False
     scale_embeddings: bool = True
     sinusoids: Literal["fairseq", "marian"] = "fairseq"
     start_id: int = Field(EOS, ge=0)
+    lead_in: int | None = Field(None, ge=0)  # a token that the decoder reads before `start_id`
     # The ids at which adaptive bands start. With none, the softmax is a full one.
     bands: tuple[PositiveInt, ...] = ()
     band_factor: float = Field(4, ge=1)

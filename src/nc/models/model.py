@@ -35,6 +35,16 @@ class Model:
     right_to_left: bool = False
     lexicon: Lexicon | None = None
 
+    @property
+    def is_reversible(self) -> bool:
+        """Whether only their language tags tell its two sides apart."""
+        return self.network.shape.tied_source and bool(self.target.tag)
+
+    def reversed(self) -> "Model":
+        assert self.source
+        languages = self.target_language, self.source_language
+        return Model(self.network, self.target, self.source, *languages)
+
     def save(self, path: Path, dtype: torch.dtype = torch.float32) -> None:
         weights = {name: weight.to(dtype) for name, weight in self.network.state_dict().items()}
         tensors = tensor_file.in_section(weights, "network")
@@ -83,7 +93,9 @@ def with_weights(
     with torch.device("meta"):
         network = Transformer(shape, len(source or ()), len(target))
     try:
-        network.load_state_dict({k: w.float().clone() for k, w in weights.items()}, assign=True)
+        network.load_state_dict(
+            {k: w.to(torch.float32, copy=True) for k, w in weights.items()}, assign=True
+        )
     except RuntimeError as error:
         detail = str(error).splitlines()[1].strip()[:200]
         raise Error(f"{origin}: its weights do not fit its architecture: {detail}") from None

@@ -20,7 +20,9 @@ class Transformer(Module):
         super().__init__()
         self.shape, self.target_size = shape, target_size
         if shape.encoder_layers:
-            self.source_table = embedding_table(source_size, shape.width)
+            self.source_table = (
+                None if shape.tied_source else embedding_table(source_size, shape.width)
+            )
             self.encoder = Stack(shape, shape.encoder_layers, shape.encoder_ffn or shape.ffn, False)
         self.decoder = Stack(shape, shape.decoder_layers, shape.ffn, shape.encoder_layers > 0)
         self.tokens = (AdaptiveSoftmax if shape.bands else FullSoftmax)(shape, target_size)
@@ -54,7 +56,11 @@ class Transformer(Module):
         if source is None:
             return None
         mask = self.additive(source.mask[:, None, None])
-        encoded = self.encoder(F.embedding(source.ids, self.source_table), mask=mask)
+        table = self.source_table
+        embedded = (
+            self.tokens.embed(source.ids) if table is None else F.embedding(source.ids, table)
+        )
+        encoded = self.encoder(embedded, mask=mask)
         attentions = (block.get_submodule("cross_attention") for block in self.decoder.blocks)
         layers = [attention.remember(encoded) for attention in attentions]  # type: ignore[operator]
         return Memory(
@@ -64,7 +70,10 @@ class Transformer(Module):
     def forward(self, source: Padded | None, target: Tensor) -> Tensor:
         """The states [B, T, D] that predict each token of `target` [B, T]."""
         previous = F.pad(target[:, :-1], (1, 0), value=self.shape.start_id)
-        return self.decoder(self.tokens.embed(previous), memory=self.encode(source))
+        if self.shape.lead_in is not None:
+            previous = F.pad(previous, (1, 0), value=self.shape.lead_in)
+        states = self.decoder(self.tokens.embed(previous), memory=self.encode(source))
+        return states[:, -target.shape[1] :]
 
     def token_log_probs(self, source: Padded | None, target: Padded) -> Tensor:
         """[B, T], with 0 at padding."""
@@ -73,6 +82,8 @@ class Transformer(Module):
 
     def edge_log_probs(self, source: Padded | None, forest: Forest) -> Tensor:
         """[R], with each prefix that sentences share read once."""
+        if self.shape.lead_in is not None:
+            forest = forest.under(self.shape.lead_in)
         embedded, mask = self.tokens.embed(forest.tokens), self.additive(forest.visible())
         states = self.decoder(embedded, forest.depths, mask, self.encode(source))
         return self.pick(states.flatten(0, 1)[forest.edge_nodes], forest.edge_tokens[:, None])[:, 0]

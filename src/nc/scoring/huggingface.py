@@ -1,11 +1,13 @@
 """Hugging Face models as sentence scorers. They work on text, and their own code never runs."""
 
+import re
 import threading
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
@@ -15,10 +17,15 @@ from nc.models.ops import Ops, log_softmax
 from nc.scoring.prefix_tree import score_as_trees
 from nc.scoring.scorer import Scorer, score_as_rows
 from nc.text.batches import Forest, Padded, Ragged
+from nc.text.languages import Language
 from nc.text.sentences import Pairs
 
+_LANGUAGE_CODE = re.compile(r"[a-z]{2,3}_[A-Z][A-Za-z]{1,3}")
 
-def load_scorer(name: str, role: str, prompt: str, backend: Backend) -> Scorer:
+
+def load_scorer(
+    name: str, role: str, prompt: str, languages: tuple[str, str], backend: Backend
+) -> Scorer:
     """A sequence-to-sequence model as the channel, or a causal one as the LM."""
     transformers = import_extra("transformers", "huggingface")
     transformers.logging.disable_progress_bar()
@@ -37,9 +44,41 @@ def load_scorer(name: str, role: str, prompt: str, backend: Backend) -> Scorer:
     except Exception as error:  # the hub client and each file format have their own
         raise Error(f"cannot load {name} as the {role} model: {first_line(error)}") from None
     model.to(backend.device).eval().requires_grad_(False)
-    if is_channel:
-        return ChannelModel(model, tokeniser, prompt, backend)
-    return LanguageModel(model, tokeniser, backend)
+    if not is_channel:
+        return LanguageModel(model, tokeniser, backend)
+    if config.model_type == "fsmt" and tokeniser.get_src_vocab() != tokeniser.get_tgt_vocab():
+        raise Error(
+            f"{name} has two vocabularies, and its tokeniser uses one: `convert fairseq` reads it"
+        )
+    if config.model_type == "marian" and config.tie_word_embeddings:
+        # Some published checkpoints hold a stale output table, which transformers would use.
+        model.lm_head.weight = model.get_decoder().embed_tokens.weight
+    if tags := language_tags(tokeniser):
+        tokeniser.tgt_lang, tokeniser.src_lang = (tag_for(one, tags, name) for one in languages)
+    return ChannelModel(model, tokeniser, prompt, backend)
+
+
+def language_tags(tokeniser: Any) -> dict[str, str]:
+    """A multilingual model's token for each of its language codes: mBART's, NLLB's or M2M-100's."""
+    if not hasattr(tokeniser, "set_tgt_lang_special_tokens"):
+        return {}
+    codes = filter(
+        _LANGUAGE_CODE.fullmatch, [*tokeniser.all_special_tokens, *tokeniser.get_added_vocab()]
+    )
+    return getattr(tokeniser, "lang_code_to_token", None) or {code: code for code in codes}
+
+
+def tag_for(language: str, codes: Collection[str], model: str) -> str:
+    """The model's own code for a language, in the same script if it has several."""
+    if not (wanted := Language.named(language)).is_known:
+        raise Error(f"{model} is multilingual: give `source_language=` and `target_language=`")
+    named = {code: Language.named(code.removesuffix("_XX")) for code in codes}
+    fitting = [code for code, one in named.items() if one.code == wanted.code]
+    if not fitting:
+        raise Error(
+            f"{model} has no language {language}: it has {', '.join(list(codes)[:8])} and so on"
+        )
+    return min(fitting, key=lambda code: (code != language, named[code].script != wanted.script))
 
 
 class _BackendLinear(TorchFunctionMode):
@@ -55,7 +94,7 @@ class _BackendLinear(TorchFunctionMode):
         if function is torch.addmm and not keywords and inputs[0].dim() == 1:  # as GPT-2 has them
             bias, x, weight = inputs
             return self._linear(x, weight.T, bias)
-        function = self._linear if function is torch.nn.functional.linear else function
+        function = self._linear if function is F.linear else function
         return function(*inputs, **keywords or {})
 
 
@@ -69,6 +108,7 @@ class _Tokeniser:
     ) -> None:
         """With an `end`, that token takes the place of the tokeniser's own special ones."""
         self._tokeniser, self._field, self._prompt = tokeniser, field, prompt
+        self._specials = set(tokeniser.all_special_ids) - {tokeniser.unk_token_id}
         self._ending = [] if end is None else [end]
 
     def encode(self, texts: Sequence[str]) -> list[list[int]]:
@@ -79,9 +119,20 @@ class _Tokeniser:
                 **{self._field: [self._prompt + text for text in texts]},
                 add_special_tokens=not self._ending,
                 split_special_tokens=True,  # a `</s>` in a user's sentence is text
+                return_special_tokens_mask=True,
                 verbose=False,
             )
-        return [[*ids, *self._ending] for ids in encoded["input_ids"]]
+            rows = zip(encoded["input_ids"], encoded["special_tokens_mask"], strict=True)
+            return [[*self._as_text(*row), *self._ending] for row in rows]
+
+    def _as_text(self, ids: list[int], is_added: list[int]) -> Iterator[int]:
+        """T5's vocabulary spells `</s>` with its real token, whatever it is asked."""
+        for token, is_own in zip(ids, is_added, strict=True):
+            if token in self._specials and not is_own:
+                letters = self._tokeniser.convert_ids_to_tokens(token)
+                yield from self._tokeniser.convert_tokens_to_ids(list(letters))
+            else:
+                yield token
 
     def pieces(self, ids: Sequence[int]) -> list[str]:
         with self._lock:
@@ -124,12 +175,19 @@ class ChannelModel(_Pretrained):
             log_probs = self._log_probs(
                 input_ids=read.ids,
                 attention_mask=read.mask.long(),
-                decoder_input_ids=self._model.prepare_decoder_input_ids_from_labels(labels),
+                decoder_input_ids=self._shifted(labels),
             )
             return _picked(log_probs, predicted.ids)
 
         assert read
         return score_as_rows(read, predicted, self._tokens_at_once, score)
+
+    def _shifted(self, labels: Tensor) -> Tensor:
+        if shift := getattr(self._model, "prepare_decoder_input_ids_from_labels", None):
+            return shift(labels)
+        config = self._model.config
+        previous = F.pad(labels[:, :-1], (1, 0), value=config.decoder_start_token_id)
+        return previous.masked_fill(previous == -100, config.pad_token_id)
 
 
 class LanguageModel(_Pretrained):
@@ -138,7 +196,9 @@ class LanguageModel(_Pretrained):
     def __init__(self, model: Any, tokeniser: Any, backend: Backend) -> None:
         end = tokeniser.eos_token_id
         super().__init__("lm", model, _Tokeniser(tokeniser, end=end), backend)
-        self._start = end if tokeniser.bos_token_id is None else tokeniser.bos_token_id
+        own, bare = (tokeniser("a", add_special_tokens=one)["input_ids"] for one in (True, False))
+        usual = end if tokeniser.bos_token_id is None else tokeniser.bos_token_id
+        self._start = own[0] if own[: len(bare)] != bare else usual
         if end is None or not self._is_causal():
             raise Error(
                 f"{model.name_or_path} can't be the lm model: that needs a causal language model"
@@ -183,7 +243,8 @@ class LanguageModel(_Pretrained):
 
     def _reads_trees_rightly(self) -> bool:
         """Models with ALiBi, recurrence or sliding windows ignore or reject a tree's mask."""
-        if getattr(self._model.config.get_text_config(decoder=True), "sliding_window", None):
+        config = self._model.config.get_text_config(decoder=True)
+        if any(getattr(config, name, None) for name in ("sliding_window", "window_size")):
             return False
         probe = Ragged.of([(5, 6, 7, 8, 9), (5, 6, 10, 11, 12), (5, 13, 14, 15, 16)])
         try:

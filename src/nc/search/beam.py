@@ -30,6 +30,7 @@ class Rules:
     finished: int  # the most hypotheses to finish: k1 or more
     never_emitted: Tensor
     blank: Tensor  # tokens that spell nothing
+    tag: int | None = None  # the token that has to come first, to name the language
 
 
 @dataclass(frozen=True)
@@ -209,14 +210,19 @@ class BeamSearch:
         live, rules = self._live, self._rules
         log_probs = self._scorers.direct.log_probs()
         so_far = live.log_probs[..., 0]
+        tagged = None if rules.tag is None else log_probs[..., rules.tag] + so_far
         # EOS has to follow some text, and one token of space is enough to open with.
         ending = (log_probs[..., EOS] + so_far).masked_fill_(live.is_blank, NEVER)
-        no_more_space = (live.is_blank & (self._position > 0))[..., None]
+        no_more_space = (live.is_blank & (self._position > (rules.tag is not None)))[..., None]
         log_probs[..., rules.blank] = log_probs[..., rules.blank].masked_fill_(no_more_space, NEVER)
         at_limit = self._position >= live.limits
         log_probs += so_far.masked_fill(at_limit, NEVER)[..., None]
         log_probs[..., EOS] = ending
-        return log_probs.index_fill_(-1, rules.never_emitted, NEVER)
+        log_probs.index_fill_(-1, rules.never_emitted, NEVER)
+        if tagged is not None:
+            log_probs.masked_fill_(self._position == 0, NEVER)
+            log_probs[..., rules.tag] = tagged.masked_fill_(self._position > 0, NEVER)
+        return log_probs
 
     def _rescored_totals(
         self, parents: Tensor, tokens: Tensor, known: dict[str, Tensor], length: Tensor

@@ -1,5 +1,6 @@
 """Writing files so that a kill or a full disk never leaves half of one."""
 
+import errno
 import hashlib
 import itertools
 import os
@@ -20,7 +21,10 @@ def atomic(path: Path) -> Iterator[Path]:
     if not path.parent.is_dir():
         raise Error(f"cannot write {path}: there is no folder {path.parent}")
     draft = path.with_name(f".{path.name}.partial")
-    with exclusive(draft.with_suffix(".lock"), f"another run is writing {path}"):
+    with (
+        named_in_errors(path),
+        exclusive(draft.with_suffix(".lock"), f"another run is writing {path}"),
+    ):
         _remove(draft)  # left by a run that was killed
         try:
             yield draft
@@ -29,9 +33,23 @@ def atomic(path: Path) -> Iterator[Path]:
                     os.fsync(written.fileno())
             if path.is_file():
                 shutil.copymode(path, draft)
+            elif path.is_dir() and draft.is_dir():  # an empty one, which Windows would not replace
+                path.rmdir()
             draft.replace(path)
         finally:
             _remove(draft)
+
+
+@contextmanager
+def named_in_errors(output: Path) -> Iterator[None]:
+    """A full disk names no file, and a read-only folder names one of our hidden ones."""
+    try:
+        yield
+    except OSError as error:
+        is_ours = error.filename is None or f".{output.name}." in str(error.filename)
+        if is_ours and error.errno and error.errno != errno.EPIPE:
+            raise OSError(error.errno, error.strerror, str(output)) from None
+        raise
 
 
 def write_atomically(path: Path, content: str | bytes) -> None:
@@ -80,7 +98,8 @@ def exclusive(lock_file: Path, refusal: str | None = None) -> Iterator[None]:
     try:
         yield
     finally:
-        lock_file.unlink(missing_ok=True)
+        if os.name == "posix":  # Windows can't remove an open file, and filelock does it later
+            lock_file.unlink(missing_ok=True)
         lock.release()
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import IO
 
 from nc.errors import Error
-from nc.storage.files import exclusive, write_atomically
+from nc.storage.files import exclusive, named_in_errors, write_atomically
 
 
 class Journal:
@@ -52,7 +52,10 @@ def journal(output: Path, job: str) -> Iterator[Journal]:
     """It is removed when the block succeeds, or if it holds nothing."""
     if not output.parent.is_dir():
         raise Error(f"cannot write {output}: there is no folder {output.parent}")
-    with exclusive(output.with_name(f".{output.name}.turn"), f"another run is writing {output}"):
+    with (
+        named_in_errors(output),
+        exclusive(output.with_name(f".{output.name}.turn"), f"another run is writing {output}"),
+    ):
         opened = Journal(output, job)
         try:
             yield opened

@@ -62,6 +62,8 @@ class System:
         channel: str | Path | None = None,
         lm: str | Path | None = None,
         channel_prompt: str = "",
+        source_language: str | None = None,
+        target_language: str | None = None,
     ) -> "System":
         """Load a system's folder, by default the bundled German to English one.
 
@@ -74,6 +76,8 @@ class System:
         else:
             folder = located(folder)
             config = SystemConfig.read(folder)
+        languages = {"source_language": source_language, "target_language": target_language}
+        config = config.model_copy(update={key: one for key, one in languages.items() if one})
         backend = choose_backend(device, threads, precision, cuda_graphs, plain)
         replaced: dict[Role, str | Path | None] = {"channel": channel, "lm": lm}
         for role, name in replaced.items():

@@ -84,6 +84,9 @@ class ModelFiles(Schema):
         }
         others = {role: one for role in ROLES[1:] if isinstance(one := getattr(self, role), str)}
         names: dict[str, str] = {role: f"{role}.safetensors" for role in others}
+        names |= {
+            role: name for role in others for name, one in direct.items() if one == others[role]
+        }
         files = direct | {names[role]: one for role, one in others.items()}
         renamed = self.model_copy(update={"direct": tuple(direct), **names})
         return renamed, {name: Path(file) for name, file in files.items()}

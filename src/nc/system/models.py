@@ -1,6 +1,7 @@
 """The loaded models of a system, each in its role, checked to fit together."""
 
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 from nc.backends import Backend
@@ -38,10 +39,15 @@ class Models:
 
     @classmethod
     def load(cls, config: SystemConfig, folder: Path, backend: Backend) -> "Models":
+        load = cache(lambda name: backend.adopt(Model.load(folder / name)))
+
         def own(role: Role, name: str) -> Model:
-            model = Model.load(folder / name)
+            model = load(name)
+            reads, source = map(Language.named, (model.source_language, config.source_language))
+            if role == "channel" and model.is_reversible and reads.code == source.code:
+                model = model.reversed()
             check_role(model, role, config, folder / name)
-            return backend.adopt(model)
+            return model
 
         others: dict[str, Scorer] = {}
         with backend.running(backend.threads):
@@ -51,8 +57,9 @@ class Models:
                 if isinstance(entry, Pretrained):
                     from nc.scoring.huggingface import load_scorer
 
+                    languages = config.source_language, config.target_language
                     name = entry.located(folder).huggingface
-                    others[role] = load_scorer(name, role, entry.prompt, backend)
+                    others[role] = load_scorer(name, role, entry.prompt, languages, backend)
                 elif entry:
                     others[role] = ModelScorer(role, [own(role, entry)], backend)
         if len({(model.source, model.target) for model in direct}) > 1:

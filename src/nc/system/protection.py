@@ -41,7 +41,9 @@ class Protector:
 
     @cached_property
     def stand_ins(self) -> StandIns:
-        return StandIns(self._target, self.splitter.numerals, self._cognates(), self.splitter.spelling)
+        return StandIns(
+            self._target, self.splitter.numerals, self._cognates(), self.splitter.spelling
+        )
 
     def search(
         self, parts: Sequence[Part], searcher: Searcher, protects: bool
@@ -51,7 +53,9 @@ class Protector:
         demands = [
             Demand(self._prefix(parts[i].prefix)) if parts[i].prefix else None for i in tried
         ]
-        first = searcher.search(Sentences([parts[i].source + parts[i].added_stop for i in tried]), demands)
+        first = searcher.search(
+            Sentences([parts[i].source + parts[i].added_stop for i in tried]), demands
+        )
         if protects:
             first = first.take(self._faithful_rows(first, [parts[i] for i in tried]))
         done = {tried[owner]: owner for owner in np.unique(first.pairs.owners).tolist()}
@@ -114,7 +118,10 @@ class Protector:
             )
         words = sorted(self._checker.unfounded_words(part))
         spelled = self._target.encode([*words, *(word.capitalize() for word in words)])
-        barred = [*self._target.digits, *(ids[0] for ids in spelled if len(ids) == 2)]
+        barred = [
+            *self._target.digits,
+            *(ids[-2] for ids in spelled if len(ids) == 2 + bool(self._target.tag)),
+        ]
         return Demand(self._prefix(prefix), [one.token for one in stand_ins], barred)
 
     def _prefix(self, text: str) -> list[int]:

@@ -60,6 +60,7 @@ class Searcher:
             beams + EXTRA_FINISHED if is_online and others else beams,
             tokens(self.vocabulary.never_emitted),
             tokens(self.vocabulary.blank),
+            *self.vocabulary.opening,
         )
 
     def search(self, sources: Sentences, demands: Sequence[Demand | None] = ()) -> NBest:

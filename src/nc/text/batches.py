@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 
@@ -32,6 +33,17 @@ class Forest(NamedTuple):
 
     def to(self, device: torch.device) -> "Forest":
         return Forest(*(tensor.to(device, non_blocking=True) for tensor in self))
+
+    def under(self, token: int) -> "Forest":
+        """With a new root above each tree's."""
+        size = self.tokens.shape[1]
+        return Forest(
+            F.pad(self.tokens, (1, 0), value=token),
+            F.pad(self.depths + 1, (1, 0)),
+            F.pad(self.last_descendants + 1, (1, 0), value=size),
+            self.edge_nodes + self.edge_nodes // size + 1,
+            self.edge_tokens,
+        )
 
     def visible(self) -> Tensor:
         """[B, 1, N, N]: a node sees itself and its ancestors."""

@@ -1,7 +1,7 @@
 """One notion of a language: `de`, `deu`, `de-DE` and `deu_Latn` are the same."""
 
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import PurePath
 
 import langcodes
@@ -24,7 +24,7 @@ class Language:
     territory: str | None = None  # only if it was named
 
     @staticmethod
-    @cache
+    @lru_cache(4096)
     def named(name: str | None) -> "Language":
         """A name that is no language's, such as `source`, gives the undetermined one."""
         if not (name and langcodes.tag_is_valid(name)):
@@ -37,12 +37,40 @@ class Language:
         return self.code != "und"
 
     @property
+    def name(self) -> str | None:
+        """In English."""
+        return _names_in("en").get(self.code) if self.is_known else None
+
+    @property
     def is_chinese(self) -> bool:
         return self.script in _CHINESE_SCRIPTS
 
     @property
     def has_spaces(self) -> bool:
         return self.script not in (*UNSPACED_SCRIPTS, *_CHINESE_SCRIPTS, "Jpan")
+
+
+def language_called(title: str, by_rare_code: bool = True) -> Language:
+    """By its code or its name. Nearly any three letters are some rare language's code."""
+    title = title.strip().lower()
+    by_code = Language.named(title) if len(title) < 12 else Language()
+    if by_code.is_known:
+        is_usual = by_code.name and len(title) != 3 and title not in ("id", "no")
+        return by_code if by_rare_code or is_usual else Language()
+    return Language.named(_codes_by_name().get(title)) if len(title) < 30 else Language()
+
+
+@cache
+def _names_in(code: str) -> dict[str, str]:
+    from babel import Locale
+
+    return dict(Locale(code).languages)
+
+
+@cache
+def _codes_by_name() -> dict[str, str]:
+    tables = map(_names_in, ("ru", "pt", "it", "es", "fr", "de", "en"))
+    return {name.lower(): code for table in tables for code, name in table.items()}
 
 
 def language_of_file(file: str | None) -> str | None:

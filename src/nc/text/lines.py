@@ -8,10 +8,10 @@ import re
 import sys
 import threading
 import unicodedata
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
-from typing import IO, TypeVar
+from typing import IO, Any, NamedTuple, TypeVar
 
 import regex
 from xopen import xopen
@@ -60,14 +60,37 @@ def on_one_line(text: str) -> str:
     return " ".join(re.sub(_CONTROLS, "", text).splitlines())
 
 
+class Readable(NamedTuple):
+    """A file, standard input, or a file in an archive."""
+
+    name: str
+    open: Callable[[], AbstractContextManager[IO[bytes]]]  # decompressed
+
+    @classmethod
+    def of(cls, path: Path) -> "Readable":
+        if path == STANDARD_STREAM:
+            # Not sys.stdin, whose lock would stall the exit while a reader thread waits on it.
+            return cls("standard input", lambda: open(0, "rb", closefd=False))
+        return cls(str(path), lambda: xopen(path, "rb", threads=0))
+
+
 def name_of(path: Path) -> str:
-    return "standard input" if path == STANDARD_STREAM else str(path)
+    return Readable.of(path).name
 
 
-def lines_or_none(path: Path, encoding: str = "utf-8") -> Iterator[str | None]:
+def lines_or_none(source: Path | Readable, encoding: str = "utf-8") -> Iterator[str | None]:
     """A file's lines as they are, with None for any that is over the length limit."""
-    number = 0
-    with _open_text(path, encoding) as file:
+    try:
+        "".encode(codecs.lookup(encoding).name)
+    except LookupError:
+        raise Error(f"unknown encoding {encoding!r}") from None
+    (name, opened), number, line = (
+        Readable.of(source) if isinstance(source, Path) else source,
+        0,
+        "",
+    )
+    with opened() as raw:
+        file = io.TextIOWrapper(raw, encoding, errors="surrogateescape", newline="\n")
         try:
             while line := file.readline(limits.LINE_CHARACTERS + 2):
                 # NULs in the first line are how UTF-16 looks. Later ones are dirt.
@@ -85,33 +108,48 @@ def lines_or_none(path: Path, encoding: str = "utf-8") -> Iterator[str | None]:
                     line = file.readline(limits.LINE_CHARACTERS)
         except UnicodeError:
             raise Error(
-                f"{name_of(path)}, line {number + 1}: not {encoding} text; name its encoding, "
-                "such as --encoding cp1252 (Western Windows) or --encoding utf-16"
+                f"{name}, line {number + 1}: not {encoding} text; name its encoding, such as "
+                f"--encoding {_likely_encoding(line, encoding)}"
             ) from None
         except Exception as error:  # each decompressor has an error type of its own
-            raise Error(f"cannot read {name_of(path)}: {first_line(error)}") from None
+            raise Error(f"cannot read {name}: {first_line(error)}") from None
 
 
-def read_lines(path: Path, encoding: str = "utf-8") -> Iterator[str]:
-    """A file's lines as they are. The file may be compressed, or `-` for standard input."""
-    for number, line in enumerate(lines_or_none(path, encoding), 1):
+def _likely_encoding(line: str, tried: str) -> str:
+    if line.startswith(("\udcff\udcfe", "\udcfe\udcff", "ÿþ", "þÿ")):
+        return "utf-16"
+    if "\0" in line or codecs.lookup(tried).name == "utf-16":  # which needs a byte order mark
+        return "utf-16-be" if line.startswith("\0") else "utf-16-le"
+    return "cp1252 (Western Windows)" if codecs.lookup(tried).name == "utf-8" else "utf-8"
+
+
+def within_limit(lines: Iterable[str | None], name: str) -> Iterator[str]:
+    for number, line in enumerate(lines, 1):
         if line is None:
             raise Error(
-                f"{name_of(path)}, line {number}: longer than the limit of "
+                f"{name}, line {number}: longer than the limit of "
                 f"{limits.LINE_CHARACTERS:,} characters"
             )
         yield line
 
 
+def read_lines(path: Path, encoding: str = "utf-8") -> Iterator[str]:
+    """A file's lines as they are. The file may be compressed, or `-` for standard input."""
+    return within_limit(lines_or_none(path, encoding), name_of(path))
+
+
 def aligned(streams: Sequence[Iterable[Item]], names: Sequence[object]) -> Iterator[list[Item]]:
-    """Zip streams that must have the same number of lines."""
+    """Zip streams that must have the same number of lines, blank ones at the end aside."""
     ended = object()
     rows = itertools.zip_longest(*streams, fillvalue=ended)
     for complete, row in enumerate(rows):
         if ended in row:
-            counts = [complete] * len(row)
+            counts, has_text = [complete] * len(row), False
             for rest in itertools.chain([row], rows):
                 counts = [n + (line is not ended) for n, line in zip(counts, rest, strict=True)]
+                has_text |= any(line is not ended and str(line).strip() for line in rest)
+            if not has_text:
+                return
             sizes = ", ".join(f"{name} has {n}" for name, n in zip(names, counts, strict=True))
             raise Error(f"the line counts differ: {sizes}")
         yield list(row)  # type: ignore[arg-type]
@@ -159,6 +197,10 @@ def chunks_as_ready(lines: Iterable[Item], size: int) -> Iterator[list[Item]]:
             return
 
 
+def compression_of(path: Path) -> Any:
+    return path.suffix[1:] if path.suffix in _COMPRESSED else None
+
+
 def is_replaceable(path: Path) -> bool:
     """As a pipe or a device is not."""
     is_special = path.exists() and (not path.is_file() or _DESCRIPTOR.fullmatch(str(path)))
@@ -174,19 +216,8 @@ def open_output(path: Path) -> Iterator[IO[str]]:
         with path.open("a", encoding="utf-8") as stream:
             yield stream
     else:
-        compression = path.suffix[1:] if path.suffix in _COMPRESSED else None
         with (
             atomic(path) as draft,
-            xopen(draft, "wt", threads=0, newline="\n", format=compression) as file,
+            xopen(draft, "wt", threads=0, newline="\n", format=compression_of(path)) as file,
         ):
             yield file
-
-
-def _open_text(path: Path, encoding: str) -> IO[str]:
-    try:
-        "".encode(codecs.lookup(encoding).name)
-    except LookupError:
-        raise Error(f"unknown encoding {encoding!r}") from None
-    # Not sys.stdin, whose lock would stall the exit while a reader thread waits on it.
-    raw = open(0, "rb", closefd=False) if path == STANDARD_STREAM else xopen(path, "rb", threads=0)  # noqa: SIM115
-    return io.TextIOWrapper(raw, encoding, errors="surrogateescape", newline="\n")

@@ -1,7 +1,7 @@
 """Cutting text into subword pieces and joining them again, each scheme by its own library."""
 
 import io
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Protocol
 
@@ -59,6 +59,10 @@ class SentencePiece:
         ids = range(self._processor.get_piece_size())
         return [self._processor.id_to_piece(i) for i in ids if not self._processor.is_unknown(i)]
 
+    def ranks(self) -> dict[str, int]:
+        """Its pieces are in the order of their frequency, as far as a model shows that."""
+        return {piece: rank for rank, piece in enumerate(self.pieces())}
+
     def split(self, texts: Sequence[str], threads: int = 1) -> list[list[str]]:
         if len(texts) < 16:  # a list starts a thread, which costs more than a few sentences
             return [self._processor.encode(text, out_type=str) for text in texts]
@@ -69,13 +73,35 @@ class SentencePiece:
         return self._processor.decode_pieces(pieces).replace("▁", " ") if pieces else ""
 
 
+class TokenizersBpe:
+    """The same pieces as sentencepiece's, where a model comes with only a `tokenizer.json`."""
+
+    def __init__(self, model: bytes) -> None:
+        self.model = model
+        self.settings = {"scheme": "tokenizers"}
+        self._tokeniser = import_extra("tokenizers", "huggingface").Tokenizer.from_buffer(model)
+
+    def split(self, texts: Sequence[str], threads: int = 1) -> list[list[str]]:
+        return [self._tokeniser.encode(text).tokens for text in texts]
+
+    def join(self, pieces: list[str]) -> str:
+        return "".join(pieces).replace("▁", " ")
+
+
 class MosesBpe:
     """Moses tokenisation and then subword-nmt codes, as the paper's released models use."""
 
-    def __init__(self, codes: bytes, language: str, style: str = "plain") -> None:
+    def __init__(
+        self, codes: bytes, language: str, style: str = "plain", normalises: bool = False
+    ) -> None:
         self.model = codes
         self.settings = {"scheme": "moses-bpe", "language": language, "style": style}
         moses = import_extra("sacremoses", "moses")
+        self._normalise: Callable[[str], str] = str
+        if normalises:
+            self.settings["punctuation"] = "normalised"
+            bare = moses.MosesPunctNormalizer(norm_quote_commas=False, norm_numbers=False)
+            self._normalise = bare.normalize
         apply_bpe = import_extra("subword_nmt.apply_bpe", "moses")
         self._tokeniser = moses.MosesTokenizer(Language.named(language).code)
         self._detokeniser = moses.MosesDetokenizer(Language.named(language).code)
@@ -83,14 +109,14 @@ class MosesBpe:
         self._bpe = apply_bpe.BPE(io.StringIO(codes.decode()))
 
     @classmethod
-    def read(cls, path: Path, language: str, style: str) -> "MosesBpe":
+    def read(cls, path: Path, language: str, style: str, normalises: bool) -> "MosesBpe":
         rows = [line.strip(" ").split(" ") for line in read_lines(path) if line.strip(" ")]
         if len(rows) < 2 or any(len(row) not in (2, 3) for row in rows):
             raise Error(f"{path} is not a file of BPE codes, which has two pieces a line")
         # fastBPE writes the same merges as version 0.2 of subword-nmt, with a count after each.
         version = ["#version: 0.2"] if len(rows[0]) == 3 else []
         codes = "\n".join([*version, *(" ".join(row[:2]) for row in rows)])
-        return cls(codes.encode(), language, style)
+        return cls(codes.encode(), language, style, normalises)
 
     def share_foreign(self, pieces: Sequence[str]) -> float:
         """How many of a dictionary's longer pieces no merge of these codes makes."""
@@ -100,7 +126,7 @@ class MosesBpe:
         return sum(stem not in merged for stem in longer) / max(len(longer), 1)
 
     def split(self, texts: Sequence[str], threads: int = 1) -> list[list[str]]:
-        words = (self._tokeniser.tokenize(text, **self._options) for text in texts)
+        words = (self._tokeniser.tokenize(self._normalise(text), **self._options) for text in texts)
         return [self._bpe.segment_tokens(sentence) for sentence in words]
 
     def join(self, pieces: list[str]) -> str:
@@ -114,4 +140,6 @@ def remove_bpe_marks(text: str) -> str:
 def load_segmenter(settings: dict[str, str], model: bytes) -> Segmenter:
     if settings["scheme"] == "sentencepiece":
         return SentencePiece(model)
-    return MosesBpe(model, settings["language"], settings["style"])
+    if settings["scheme"] == "tokenizers":
+        return TokenizersBpe(model)
+    return MosesBpe(model, settings["language"], settings["style"], "punctuation" in settings)

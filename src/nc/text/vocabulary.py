@@ -18,8 +18,10 @@ from nc.text.segmenters import Segmenter, SentencePiece, load_segmenter
 
 EOS = 0
 UNK = 1
-# Other toolkits' special symbols and padding, and bytes that are control characters.
-_NEVER_EMITTED = re.compile(r"</?s>|<unk>|<pad>|madeupword\d+|>>\w+<<|<0x([01].|7F)>")
+# Other toolkits' special symbols, padding and language tags, and bytes that are control characters.
+_NEVER_EMITTED = re.compile(
+    r"</?s>|<unk>|<pad>|<mask>|madeupword\d+|>>\w+<<|__\w+__|[a-z]{3}_[A-Z][a-z]{3}|<0x([01].|7F)>"
+)
 
 
 class Vocabulary:
@@ -29,7 +31,7 @@ class Vocabulary:
         self.pieces = list(pieces)
         self.tag = tag
         self._ids = {piece: i for i, piece in enumerate(self.pieces) if i != EOS}
-        self._opening = [self._ids[tag]] if tag else []
+        self.opening = [self._ids[tag]] if tag else []
 
     @classmethod
     def train(cls, texts: Sequence[str], size: int) -> "Vocabulary":
@@ -60,12 +62,14 @@ class Vocabulary:
         """Each text's ids, with EOS last."""
         id_of = self._ids.get
         return [
-            [*self._opening, *map(id_of, pieces, itertools.repeat(UNK)), EOS]
+            [*self.opening, *map(id_of, pieces, itertools.repeat(UNK)), EOS]
             for pieces in self.segmenter.split(texts, threads)
         ]
 
     def decode(self, ids: Iterable[int]) -> str:
-        text = self.segmenter.join([self.pieces[i] for i in ids if i != EOS])
+        text = self.segmenter.join(
+            [self.pieces[i] for i in ids if i != EOS and i not in self.opening]
+        )
         return clean(text.replace("\ufffd", ""))  # from byte pieces that spell no character
 
     @cached_property
@@ -80,7 +84,9 @@ class Vocabulary:
     @cached_property
     def blank(self) -> list[int]:
         """Ids that spell nothing but space."""
-        return [i for i, p in enumerate(self.pieces) if p == "<0x20>" or not clean(p.strip("▁"))]
+        return self.opening + [
+            i for i, p in enumerate(self.pieces) if p == "<0x20>" or not clean(p.strip("▁"))
+        ]
 
     @cached_property
     def digits(self) -> list[int]:

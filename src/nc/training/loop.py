@@ -39,7 +39,7 @@ class _Loss(nn.Module):
         self.network, self.backend, self.smoothing = network, backend, smoothing
 
     def forward(self, batch: Batch) -> Tensor:
-        with self.backend.training_precision():
+        with self.backend.training_precision(self.network):
             states = self.network(batch.source, batch.target).flatten(0, 1)
             tokens = batch.target.flatten()[batch.real]
             return self.network.loss(states.index_select(0, batch.real), tokens, self.smoothing)

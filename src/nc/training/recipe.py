@@ -103,6 +103,7 @@ class Recipe(Schema):
         device: str,
         overrides: dict[str, Any],
         adapting: Architecture | None = None,
+        defaults: dict[str, Any] | None = None,
     ) -> Training:
         given = Training.parse(self.given(name) | overrides).model_dump(exclude_unset=True)
         suited = _suited(given, corpus, device)
@@ -110,7 +111,7 @@ class Recipe(Schema):
             # A trained model needs a gentler rate, and soon overfits a small domain.
             suited |= {"learning_rate": 0.1 / adapting.width, "validate_every": 50, "warmup": 100}
             suited |= {"average_steps": 50, "patience": 4}
-        return Training.parse(suited | given)
+        return Training.parse(suited | (defaults or {}) | given)
 
 
 #                  learning rate, warm-up, tokens a batch on CUDA

@@ -48,8 +48,11 @@ class Run:
 
     def new_model(self) -> Model:
         corpus, (read, predicted) = Corpus(self.corpus), SIDES[self.settings.role]
-        source, target = corpus.vocabulary(read) if read else None, corpus.vocabulary(predicted)
         start = Model.load(self.start) if self.start else None
+        # Before back-translation, a corpus to adapt to may have no source side.
+        if start and start.source and not corpus.has_source:
+            return start
+        source, target = corpus.vocabulary(read) if read else None, corpus.vocabulary(predicted)
         if start and (start.source, start.target) != (source, target):
             raise Error(
                 f"the model to start from has other vocabularies than {corpus.folder}: "

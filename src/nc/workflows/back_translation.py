@@ -18,12 +18,10 @@ from nc.workflows.workspace import Workspace
 
 log = logging.getLogger(__name__)
 
-import os
-
 _LINES_AT_ONCE = 4000
-_ENOUGH_LINES = int(os.environ.get("E", 50_000))  # fewer are translated several times, by sampling
-_MOST_VERSIONS = 4
-_COPIED_EVERY = int(os.environ.get("C", 4))
+_ENOUGH_LINES = 40_000  # fewer are translated several times, by sampling
+_MOST_VERSIONS = 3
+_COPIED_EVERY = 9  # lines that are translated, for each one that is copied
 
 
 def versions(lines: int) -> int:
@@ -43,7 +41,7 @@ def back_translated_corpus(
     stride = max(1, -(-available // most_lines))
     lines = -(-available // stride)
     count = min(versions(lines), max(1, most_lines // max(lines, 1)))
-    job = digest((text.fingerprint, file_digest(channel), stride, count, _COPIED_EVERY))
+    job = digest((text.fingerprint, file_digest(channel), stride, count))
     folder = work.folder / f"back-translated-{job}"
     folder.mkdir(exist_ok=True)
 
@@ -65,11 +63,8 @@ def back_translated_corpus(
         for version in range(count):
             yield from zip(read_lines(folder / f"{version}.txt"), targets(), strict=True)
         # Copies teach the model to carry names over, which a small channel model garbles.
-        if _COPIED_EVERY:
-            yield from (
-                (line, line)
-                for line in itertools.islice(targets(), 0, None, max(1, _COPIED_EVERY // count))
-            )
+        copied = itertools.islice(targets(), 0, None, max(1, round(_COPIED_EVERY / count)))
+        yield from ((line, line) for line in copied)
 
     files = {
         split: [folder / f"{split}.{side}" for side in ("source", "target")]

@@ -71,9 +71,11 @@ def adapt(
         return flow.prepare(vocabularies_of(Model.load(Path(file)), role))
 
     def adapting(role: Role) -> list[Run]:
-        """A Hugging Face model is kept as it is."""
+        """A Hugging Face model is kept as it is, and so is a multilingual one."""
         file = getattr(config.models, role)
-        return [flow.run(role, prepare(role, file)[1], Path(file))] if isinstance(file, str) else []
+        if not isinstance(file, str) or Model.load(Path(file)).is_reversible:
+            return []
+        return [flow.run(role, prepare(role, file)[1], Path(file))]
 
     text, corpus = prepare("direct", config.models.direct[0])
     back_translates = recipe.back_translation and isinstance(config.models.channel, str)

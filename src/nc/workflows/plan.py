@@ -10,7 +10,7 @@ from nc.workflows.schedule import duration
 log = logging.getLogger(__name__)
 
 # What a token costs in each job, in tokens of training. Measured on two CPU cores.
-_BACK_TRANSLATING, _CHOOSING = 0.5, 70.0
+_BACK_TRANSLATING, _CHOOSING = 1.3, 90.0
 _MOST_FOR_BACK_TRANSLATING, _MOST_FOR_CHOOSING = 0.15, 0.25  # of a budget
 _TUNING_LINES = 100, 3000
 _FIXED_MINUTES = 0.2  # starting, preparing, loading and saving

@@ -14,13 +14,13 @@ from nc.backends import Backend, ranks
 from nc.corpus.prepare import Preparer, Vocabularies
 from nc.corpus.prepared import Corpus
 from nc.errors import Error
-from nc.models.config import Role
+from nc.models.config import Architecture, Role
 from nc.models.model import Model
 from nc.storage.files import exclusive, file_digest, write_atomically
 from nc.system.api import System
 from nc.system.config import ModelFiles, SystemConfig, locked
 from nc.system.publishing import publish_whole
-from nc.training.recipe import Recipe
+from nc.training.recipe import Recipe, Training
 from nc.training.run import Run, fit_lexicon
 from nc.workflows.back_translation import back_translated_corpus, versions
 from nc.workflows.card import CARD, card
@@ -32,6 +32,8 @@ from nc.workflows.workspace import Workspace
 log = logging.getLogger(__name__)
 
 _FINE_TUNED = "direct-fine-tuned"
+_LINES_FOR_A_STEP = 40  # of fine-tuning
+_LARGE_WIDTH = 512  # such a model knows much that a high rate would make it forget
 _SHARES: dict[Role, float] = {"direct": 1.0, "r2l": 1.0, "channel": 0.9, "lm": 0.6}
 
 
@@ -56,10 +58,7 @@ class Workflow:
         return text, self._work.prepare(text)
 
     def run(self, name: str, corpus: Corpus, start: Path | None = None) -> Run:
-        shape = Model.load(start).network.shape if start else None
-        settings = self.recipe.settings(
-            name, corpus.summary, self.sized_for, self._overrides, shape
-        )
+        settings = self._settings(name, corpus, Model.load(start).network.shape if start else None)
         return Run(self._work.folder.resolve() / name, settings, corpus.folder, start)
 
     def carry_out(
@@ -120,15 +119,28 @@ class Workflow:
             log.warning("the models are too weak to back-translate or tune with: train them longer")
         return self._choose(config, [] if is_weak else steps, validator, is_weak, text, corpus)
 
+    def _settings(self, name: str, corpus: Corpus, adapting: Architecture | None) -> Training:
+        defaults = None
+        if adapting:  # its steps don't depend on the pairs, which are made after the plan
+            lines = corpus.summary.kept.get("train", 0) + 3 * corpus.summary.kept.get("mono", 0)
+            steps = min(max(lines // _LINES_FOR_A_STEP, 200), 10_000)
+            is_pretrained = self._original and adapting.width >= _LARGE_WIDTH
+            rate = (0.05 if is_pretrained else 0.3) / adapting.width
+            defaults = {
+                "steps": steps,
+                "learning_rate": rate,
+                "validate_every": max(50, steps // 20),
+            }
+            defaults |= {"patience": 10, "average_steps": 100}
+        summary, overrides = corpus.summary, self._overrides
+        return self.recipe.settings(name, summary, self.sized_for, overrides, adapting, defaults)
+
     def _like_fine_tuning(self, corpus: Corpus, direct: Path, first: Sequence[Run]) -> Run:
         """A run that is as fast and as long, for planning before the real one's data exists."""
         if self._original:
             return self.run(_FINE_TUNED, corpus, direct)
         [run] = [one for one in first if one.result == direct]
-        shape = run.new_model().network.shape
-        settings = self.recipe.settings(
-            _FINE_TUNED, corpus.summary, self.sized_for, self._overrides, shape
-        )
+        settings = self._settings(_FINE_TUNED, corpus, run.new_model().network.shape)
         steps = run.settings.model_copy(update={"steps": settings.steps})
         return replace(run, folder=run.folder.with_name(_FINE_TUNED), settings=steps)
 

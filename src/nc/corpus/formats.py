@@ -1,0 +1,170 @@
+"""Text as it is published. A file's ending says its format, and languages pick its sides."""
+
+import itertools
+import json
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from nc import limits
+from nc.corpus import archives, markup, tables
+from nc.corpus.tables import Side
+from nc.errors import Error, first_line, import_extra
+from nc.text.languages import language_of_file
+from nc.text.lines import Readable, aligned, clean, lines_or_none, on_one_line, within_limit
+
+Texts = tuple[str | None, ...]  # one for each side. None stands for a text over the length limit
+
+_ENDING = re.compile(r"(?i)\.(tmx|xml|sgm|sgml|csv|tsv|jsonl|ndjson|parquet)(\.(gz|bz2|xz|zst))?$")
+_RECORDS_TO_FIND_SIDES = 10_000
+
+
+def read_sides(
+    path: Path, sides: Sequence[Side], encoding: str = "utf-8", columns: Sequence[int] | None = None
+) -> Iterator[Texts]:
+    """Any other file is plain lines if one side is wanted, and TSV if two are."""
+    if not (inside := archives.split_path(path)):
+        return _of_file(Readable.of(path), sides, encoding, columns)
+    files = _chosen_members(*inside, sides)
+    if len(files) == 1:
+        return _of_file(files[0], sides, encoding, columns, is_packed=True)
+    streams = [_of_file(file, [side], encoding) for file, side in zip(files, sides, strict=True)]
+    rows = aligned([(text for (text,) in one) for one in streams], [file.name for file in files])
+    return map(tuple, rows)
+
+
+def side_or_none(path: Path, side: Side, encoding: str = "utf-8") -> Iterator[str | None]:
+    return (text for (text,) in read_sides(path, [side], encoding))
+
+
+def read_side(path: Path, side: Side, encoding: str = "utf-8") -> Iterator[str]:
+    return within_limit(side_or_none(path, side, encoding), Readable.of(path).name)
+
+
+def read_glossary(path: Path, sides: Sequence[Side], encoding: str = "utf-8") -> dict[str, str]:
+    terms: dict[str, str] = {}
+    for pair in read_sides(path, sides, encoding):
+        source, target = (clean(side or "") for side in pair)
+        if bool(source) != bool(target):
+            raise Error(f"{path}: the term {source or target!r} has nothing on its other side")
+        if source and terms.setdefault(source, target) != target:
+            raise Error(f"{path}: {source!r} is both {terms[source]!r} and {target!r}; keep one")
+    return terms
+
+
+def on_disk(path: Path) -> Path:
+    """The file that holds `path`, which may name a file in an archive."""
+    return (archives.split_path(path) or [path])[0]
+
+
+def is_published_format(path: Path) -> bool:
+    return bool(archives.split_path(path)) or _ending(path.name) in ("sgm", "sgml", "xml", "tmx")
+
+
+def picked(records: Iterable[Any], name: str, sides: Sequence[Side]) -> Iterator[Texts]:
+    """The sides of records that have them by name, perhaps under `translation`."""
+
+    @cache
+    def keys_among(keys: tuple[str, ...]) -> list[str | None]:
+        alone = "text" if len(sides) == 1 and "text" in keys else None
+        return [side.among(keys) or alone for side in sides]
+
+    def texts_of(record: Any) -> Mapping[str, Any]:
+        if not isinstance(record, Mapping):
+            raise Error(
+                f"{name}: expected an object with a text for each language, not {record!r:.40}"
+            )
+        return nested if isinstance(nested := record.get("translation"), Mapping) else record
+
+    # A translation memory may open with units that lack a language.
+    remaining, opening = map(texts_of, records), []
+    for texts in itertools.islice(remaining, _RECORDS_TO_FIND_SIDES):
+        opening.append(texts)
+        if len(set(keys := keys_among(tuple(texts))) - {None}) == len(sides):
+            break
+    else:
+        if opening:
+            raise tables.lacking(name, dict.fromkeys(key for one in opening for key in one), sides)
+    for texts in itertools.chain(opening, remaining):
+        keys = keys_among(tuple(texts))
+        values = [texts[key] if key and texts[key] is not None else "" for key in keys]
+        if any(isinstance(value, Mapping | list) for value in values):
+            raise Error(f"{name}: expected text, not {values!r:.40}")
+        yield tuple(_as_line(str(value)) for value in values)
+
+
+def _of_file(
+    file: Readable,
+    sides: Sequence[Side],
+    encoding: str,
+    columns: Sequence[int] | None = None,
+    is_packed: bool = False,
+) -> Iterator[Texts]:
+    ending, lines = _ending(file.name), lines_or_none(file, encoding)
+    if ending in ("tmx", "xml", "parquet"):
+        yield from picked(_binary_records(file, ending), file.name, sides)
+    elif ending in ("jsonl", "ndjson"):
+        yield from picked(_json_records(lines, file.name), file.name, sides)
+    elif ending in ("sgm", "sgml"):
+        if sides[1:]:
+            raise Error(f"{file.name} has one side: give --source and --target")
+        yield from ((_as_line(text),) for text in markup.sgml_segments(lines, file.name))
+    elif ending == "csv":
+        rows = tables.columns_of(tables.csv_rows(lines, file.name), file.name, sides, columns)
+        yield from (tuple(text and _as_line(text) for text in row) for row in rows)
+    elif sides[1:] or (ending == "tsv" and is_packed):
+        yield from tables.columns_of(tables.tsv_rows(lines), file.name, sides, columns)
+    else:
+        yield from ((line,) for line in lines)
+
+
+def _binary_records(file: Readable, ending: str) -> Iterator[Mapping[str, Any]]:
+    parquet = import_extra("pyarrow.parquet", "parquet") if ending == "parquet" else None
+    with file.open() as opened:
+        try:
+            if parquet:
+                for batch in parquet.ParquetFile(opened).iter_batches(1000):
+                    yield from batch.to_pylist()
+            else:
+                yield from markup.xml_records(opened, file.name)
+        except Error:
+            raise
+        except Exception as error:  # each decompressor has an error type of its own
+            raise Error(f"cannot read {file.name}: {first_line(error)}") from None
+
+
+def _json_records(lines: Iterable[str | None], name: str) -> Iterator[Any]:
+    for number, line in enumerate(lines, 1):
+        try:
+            if line is None or line.strip():
+                yield json.loads(line or "{}")
+        except (ValueError, RecursionError):
+            raise Error(f"{name}, line {number}: expected a JSON object") from None
+
+
+def _chosen_members(archive: Path, named: str, sides: Sequence[Side]) -> list[Readable]:
+    """One file with all the sides, or a file for each. A name may be the start of theirs."""
+    members = archives.members(archive)
+    if named in members:
+        return [members[named]]
+    names = [name for name in members if name.startswith(named)]
+    languages = {name: language for name in names if (language := language_of_file(name))}
+    chosen = [[name for name, own in languages.items() if side.among([own])] for side in sides]
+    if all(len(one) == 1 for one in chosen) and len({one[0] for one in chosen}) == len(sides):
+        return [members[name] for [name] in chosen]
+    if len(names) == 1:
+        return [members[names[0]]]
+    if len(set(languages.values())) > 1 and not all(chosen):
+        raise tables.lacking(archive, sorted(set(languages.values())), sides)
+    listed = ", ".join(list(members)[:6]) or "no text"
+    raise Error(f"{archive} holds {listed}: name a file, or the start of two, as {archive}/NAME")
+
+
+def _ending(name: str) -> str:
+    return match[1].lower() if (match := _ENDING.search(name)) else ""
+
+
+def _as_line(text: str) -> str | None:
+    return on_one_line(text) if len(text) <= limits.LINE_CHARACTERS else None

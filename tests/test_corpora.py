@@ -1,0 +1,240 @@
+"""Corpora as they are published, and the mistakes that people make with them."""
+
+import csv
+import gzip
+import io
+import json
+import re
+import tarfile
+import tracemalloc
+import zipfile
+from collections import deque
+from xml.sax.saxutils import escape
+
+import pytest
+import toy
+
+from nc.corpus.formats import read_sides
+from nc.corpus.tables import Side
+
+PAIRS = [('Er sagt: "Ja, A & B".', 'He says: "Yes; A & B".'), *zip(*toy.pairs(60), strict=True)]
+LANGUAGES = ["--source-language", "de", "--target-language", "en"]
+
+
+def lines(side):
+    return "".join(f"{pair[side]}\n" for pair in PAIRS).encode()
+
+
+def table(delimiter, *header):
+    text = io.StringIO()
+    csv.writer(text, delimiter=delimiter).writerows([header, *(pair[::-1] for pair in PAIRS)])
+    return text.getvalue().encode("utf-8-sig")
+
+
+def tmx(pairs=PAIRS):
+    unit = (
+        '<tu><tuv xml:lang="EN-GB"><seg><ph>&lt;br&gt;</ph>{1}</seg></tuv><tuv xml:lang="fr">'
+        '<seg>non</seg></tuv><tuv xml:lang="de-DE"><note>x</note><seg><hi>{0}</hi></seg></tuv></tu>'
+    )
+    units = "\n".join(unit.format(*map(escape, pair)) for pair in pairs)
+    return f'<?xml version="1.0"?><!DOCTYPE tmx SYSTEM "tmx14.dtd"><tmx><body>{units}</body></tmx>'
+
+
+def segments(side, write=escape):
+    return "\n".join(f'<seg id="{i}">{write(pair[side])}</seg>' for i, pair in enumerate(PAIRS))
+
+
+def sgml(side):
+    return f'<refset>\n<doc sysid="ref"><p>\n{segments(side, str)}\n</p></doc></refset>'.encode()
+
+
+def zipped(files):
+    content = io.BytesIO()
+    with zipfile.ZipFile(content, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, data in files.items():
+            archive.writestr(name, data)
+    return content.getvalue()
+
+
+def tarred(files):
+    content = io.BytesIO()
+    with tarfile.open(fileobj=content, mode="w:gz") as archive:
+        for name, data in files.items():
+            (member := tarfile.TarInfo(name)).size = len(data)
+            archive.addfile(member, io.BytesIO(data))
+    return content.getvalue()
+
+
+def parquet():
+    import pyarrow.parquet
+
+    content, rows = io.BytesIO(), [{"translation": {"de": a, "en": b}} for a, b in PAIRS]
+    pyarrow.parquet.write_table(pyarrow.Table.from_pylist(rows), content)
+    return content.getvalue()
+
+
+OPUS = {"T.de-en.de": lines(0), "T.de-en.en": lines(1), "T.de-en.xml": b"<x/>", "README": b"Hi"}
+WMT = (
+    f'<dataset><doc><src lang="de"><p>{segments(0)}</p></src><ref lang="en"><p>{segments(1)}</p>'
+    '</ref><hyp lang="en"><p><seg id="0">no</seg></p></hyp></doc></dataset>'
+)
+FILES = {
+    "a.csv": lambda: table(",", "en", "de"),
+    "b.csv": lambda: table(";", "Englisch", "Deutsch"),
+    "a.tsv": lambda: table("\t", "English", "German"),
+    "a.tmx": lambda: tmx().encode("utf-16"),
+    "a.tmx.gz": lambda: gzip.compress(tmx().encode()),
+    "a.xml": WMT.encode,
+    "a.jsonl": lambda: "\n".join(
+        json.dumps({"id": 1, "eng": b, "deu": a}) for a, b in PAIRS
+    ).encode(),
+    "a.parquet": parquet,
+    "a.zip": lambda: zipped(OPUS),
+    "b.zip": lambda: zipped({"x/a.tmx": tmx(), "__MACOSX/x/._a.tmx": "?"}),
+    "a.tar.gz": lambda: tarred({"t/t-src.de.sgm": sgml(0), "t/t-ref.en.sgm": sgml(1)}),
+    "b.tgz": lambda: tarred({"./a.de.gz": gzip.compress(lines(0)), "./a.en": lines(1)}),
+}
+
+
+@pytest.fixture
+def prepare(cli, tmp_path):
+    def run(*text, through=cli, out="c", valid=("zehn zehn\tten ten",)):
+        flags = (
+            []
+            if "--valid-source" in text
+            else ["--valid-pairs", toy.write_lines(tmp_path / "v.tsv", valid)]
+        )
+        result = through("prepare", *text, *flags, "--out", tmp_path / out, "--vocabulary", 330)
+        return (
+            result
+            if through is not cli
+            else [file.read_bytes() for file in sorted((tmp_path / out).glob("train.*"))]
+        )
+
+    return run
+
+
+@pytest.mark.parametrize("name", FILES)
+def test_each_format_prepares_to_the_same_ids(prepare, tmp_path, name):
+    for file, content in {name: FILES[name](), "p.de": lines(0), "p.en": lines(1)}.items():
+        (tmp_path / file).write_bytes(content)
+    expected = prepare("--source", tmp_path / "p.de", "--target", tmp_path / "p.en", out="plain")
+    assert prepare("--pairs", tmp_path / name, *LANGUAGES) == expected
+    if name != "a.tsv":  # which, as one side, is lines with tabs in them
+        assert (
+            prepare("--source", tmp_path / name, "--target", tmp_path / name, *LANGUAGES, out="d")
+            == expected
+        )
+
+
+def test_every_verb_reads_a_published_test_set(cli, trained, tmp_path):
+    source, reference = tmp_path / "t.de.sgm", tmp_path / "t.xml"
+    source.write_bytes(sgml(0))
+    reference.write_text(WMT)
+    out = cli("decode", "--system", trained, "-i", source).out
+    assert out.splitlines()[1:9] == [target for _, target in PAIRS[1:9]]
+    assert (
+        len(
+            cli(
+                "score", "--system", trained, "--source", reference, "--target", reference
+            ).out.splitlines()
+        )
+        == 61
+    )
+    (tmp_path / "worse.en").write_text("ten\n" * 61)
+    (tmp_path / "best.en.sgm").write_bytes(sgml(1))
+    flags = ["--source", source, "--reference", reference, "--out", tmp_path / "report"]
+    rows = cli(
+        "evaluate", *flags, "--candidates", tmp_path / "worse.en", tmp_path / "best.en.sgm"
+    ).out
+    assert rows.splitlines()[3].split()[1:4] == ["100.00", "+100.00", "0.001"]
+
+
+def test_a_tmx_is_read_in_flat_memory(tmp_path):
+    peaks = []
+    for copies in (1, 20, 200):
+        (tmp_path / "a.tmx").write_text(tmx(PAIRS * copies))
+        tracemalloc.start()
+        deque(read_sides(tmp_path / "a.tmx", [Side("source", "de"), Side("target", "en")]), 0)
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+    assert peaks[2] < 1.5 * peaks[1]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("a.tmx", b'<!DOCTYPE tmx [<!ENTITY a "b">]><tmx>&a;</tmx>', "declares XML entities"),
+        ("a.tmx", b"<tmx><body><tu>", "not well-formed"),
+        ("a.tmx.gz", lambda: gzip.compress(b"<tmx><tu>" + b"a" * (20 << 20)), "an element of over"),
+        ("a.xml", b"<html/>", "neither TMX nor"),
+        ("a.zip", zipped({"../a.tsv": "a\tb"}), "leads out of it"),
+        ("a.tgz", tarred({"/a.tsv": b"a\tb"}), "leads out of it"),
+        ("a.zip", lambda: zipped({"a.tsv": bytes(101 << 20)}), "would unpack to far more"),
+        ("a.zip", zipped({"a.tsv": "", "b.tsv": ""}), "holds a.tsv, b.tsv: name a file"),
+        ("a.zip", zipped({"a.fr": "", "a.it": ""}), "has fr, it, not de and en"),
+        ("a.zip", b"PK", "cannot read"),
+        ("a.csv", b"French,Italian\na,b\n", "has French, Italian, not de and en"),
+        ("a.jsonl", b'{"de": "a", "en": "b"}\n{', "line 2: expected a JSON object"),
+        ("a.parquet", b"no", "cannot read"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_what_is_hostile_or_ambiguous_is_refused(cli, prepare, tmp_path, name, content, message):
+    (tmp_path / name).write_bytes(content() if callable(content) else content)
+    assert message in prepare("--pairs", tmp_path / name, *LANGUAGES, through=cli.refuses)
+    assert sorted(path.name for path in tmp_path.iterdir()) == sorted([name, "v.tsv"])
+
+
+def test_a_name_picks_among_an_archives_corpora(prepare, tmp_path):
+    (tmp_path / "a.zip").write_bytes(zipped(OPUS | {"dev.de": "ja", "dev.en": "yes"}))
+    assert prepare("--pairs", tmp_path / "a.zip/T.", *LANGUAGES) != prepare(
+        "--pairs", tmp_path / "a.zip/dev", *LANGUAGES, out="d"
+    )
+
+
+@pytest.mark.parametrize(
+    ("files", "message"),
+    [
+        ("train.de train.en valid.en valid.de", "are swapped"),
+        ("train.de train.de valid.de valid.en", "training text are the same"),
+        ("train.de train.en valid.en valid.en", "validation text are the same"),
+        ("train.de shifted.en valid.de valid.en", "out of step by line 600: .* 1 after"),
+        (
+            "train.de train.en valid.de valid.en train.de",
+            "in the language of the validation source",
+        ),
+    ],
+)
+def test_a_mistake_in_a_corpus_is_refused(cli, prepare, tmp_path, files, message):
+    data = toy.write_corpus(tmp_path, 900)
+    targets = toy.pairs(900)[1]
+    toy.write_lines(data / "shifted.en", [*targets[:400], "one", *targets[400:-1]])
+    names = ["--source", "--target", "--valid-source", "--valid-target", "--mono"]
+    flags = [
+        one for flag, file in zip(names, files.split(), strict=False) for one in (flag, data / file)
+    ]
+    assert re.search(message, prepare(*flags, through=cli.refuses))
+
+
+def test_validation_leaves_the_training_text_but_common_lines_stay(cli, tmp_path):
+    data = toy.write_corpus(tmp_path, 300)
+    for language, side, common in zip(("de", "en"), toy.pairs(300), ("Ja.", "Yes."), strict=True):
+        toy.write_lines(data / f"valid.{language}", [*side[:20], common])
+    toy.write_lines(data / "mono.en", ["Yes."] * 30 + toy.pairs(1)[1])
+    report = cli("prepare", "--data", data, *LANGUAGES, "--out", tmp_path / "c").out
+    assert int(re.search(r"train: .* \((\d+) in a valid", report)[1]) >= 20
+    assert "mono: kept 30, dropped 1" in report
+
+
+@pytest.mark.parametrize(("file", "junk"), [("ids", b"\0"), ("ids", b"\xff"), ("starts", b"\0")])
+def test_a_damaged_corpus_is_noticed_and_prepared_again(cli, data, tmp_path, file, junk):
+    flags = ["--recipe", data / "recipe.toml", "--data", data]
+    cli("prepare", *flags, "--out", tmp_path / "c")
+    whole = (path := tmp_path / f"c/train.source.{file}").read_bytes()
+    path.write_bytes(whole[:800] + junk * 64 + whole[864:])
+    assert "is damaged" in cli.refuses(
+        "train", "direct", "--corpus", tmp_path / "c", "--out", tmp_path / "s"
+    )
+    assert "prepared again" in cli("prepare", *flags, "--out", tmp_path / "c").err
+    assert path.read_bytes() == whole

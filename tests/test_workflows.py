@@ -1,0 +1,212 @@
+"""`build` and `adapt`, and jobs that are stopped."""
+
+import collections
+import shutil
+import subprocess
+import time
+
+import pytest
+import toy
+
+import nc
+from nc.backends import Backend
+from nc.system.decoder import Decoder
+from nc.workflows import back_translation, schedule, selection
+
+
+def contents(system):
+    return {file.name: file.read_bytes() for file in system.iterdir()}
+
+
+@pytest.fixture(scope="module")
+def text(tmp_path_factory):
+    folder = toy.write_corpus(tmp_path_factory.mktemp("text"), 500)
+    (folder / "recipe.toml").write_text(toy.RECIPE.replace("steps = 250", "steps = 130"))
+    return folder
+
+
+@pytest.fixture(scope="module")
+def built(text, tmp_path_factory):
+    out = tmp_path_factory.mktemp("built") / "system"
+    done = toy.run_process(toy.command(*build(text, out)), text=True)
+    assert done.returncode == 0, done.stderr
+    return out, done.stderr
+
+
+def build(text, out):
+    return ["build", "--recipe", text / "recipe.toml", "--data", text, "--out", out, "--threads", 1]
+
+
+def test_build_plans_first_back_translates_and_shares_no_corpus(built):
+    out, log = built
+    assert log.startswith("the plan takes about")
+    assert "| back-translation |" in log
+    assert contents(out).keys() == {
+        "card.md",
+        "system.toml",
+        *(f"{n}.safetensors" for n in ("direct", "channel", "lm")),
+    }
+    assert "500 training pairs" in (out / "card.md").read_text()
+    assert nc.System.load(out).translate(["drei eins vier"])[0].text == "three one four"
+
+
+def test_a_build_that_is_stopped_at_each_stage_ends_as_an_unbroken_one(
+    cli, built, text, tmp_path, monkeypatch
+):
+    def stop_at_call(owner, name, number):
+        original, calls = getattr(owner, name), iter(range(1, 10**6))
+
+        def stopping(*arguments, **keywords):
+            if next(calls) == number:
+                raise KeyboardInterrupt
+            return original(*arguments, **keywords)
+
+        monkeypatch.setattr(owner, name, stopping)
+
+    for stop in [
+        (schedule.Run, "train", 2),
+        (Decoder, "__call__", 3),
+        (schedule.Run, "train", 4),
+        (selection.Validator, "_keeps", 2),
+    ]:
+        monkeypatch.setattr(back_translation, "_LINES_AT_ONCE", 300)
+        stop_at_call(*stop)
+        assert cli.attempt(*build(text, tmp_path / "out")).status == 130
+        monkeypatch.undo()
+    cli(*build(text, tmp_path / "out"))
+    assert contents(tmp_path / "out") == contents(built[0])
+
+
+def test_a_rebuild_mends_damage_and_loses_no_model(cli, built, text, trained, tmp_path):
+    shutil.copytree(built[0].parent, tmp_path, dirs_exist_ok=True)
+    out, whole = tmp_path / "system", contents(built[0])
+    again = cli(*build(text, out)).err
+    assert (again.count("already trained"), again.count("already tuned")) == (4, 1)
+
+    (out / "system.toml").write_text("[")
+    (out / "direct.safetensors").unlink()
+    cli(*build(text, out))
+    assert contents(out) == whole
+
+    shutil.copy(trained / "lm.safetensors", out)
+    log = cli(*build(text, out), "--steps", 3, "--seed", 7).err
+    assert f"the earlier system is kept in {tmp_path / 'system.earlier-2'}" in log
+    assert "too weak" in log
+    assert "tuned CH" not in log
+    assert contents(tmp_path / "system.earlier-2") == whole | {
+        "lm.safetensors": (trained / "lm.safetensors").read_bytes()
+    }
+
+
+def test_runs_side_by_side_keep_to_their_time_and_end_with_their_parent(text, tmp_path):
+    (tmp_path / "recipe.toml").write_text(toy.RECIPE + "save_minutes = 0\n")
+    flags = ["--recipe", tmp_path / "recipe.toml", "--data", text, "--threads", 2, "--minutes", 0.5]
+    command = toy.command("build", *flags, "--out", tmp_path / "out")
+    with subprocess.Popen(command, stderr=subprocess.PIPE) as process:
+        deadline = time.monotonic() + 60
+        while len(list(tmp_path.glob("out.work/*/checkpoint.safetensors"))) < 2:
+            assert time.monotonic() < deadline
+            time.sleep(0.05)
+        process.kill()
+        process.communicate(timeout=30)  # which waits for all that hold the pipe
+    done = toy.run_process(command, text=True)
+    assert done.returncode == 0, done.stderr
+    assert "the plan takes about 30 s" in done.stderr
+    assert "resuming after step" in done.stderr
+
+
+def test_adapt_learns_a_domain_from_its_target_side_alone(cli, trained, toy_system, tmp_path):
+    sources, targets = toy.pairs(600, 11)
+    mono = toy.write_lines(tmp_path / "mono.txt", [f"{line}!" for line in targets[30:]])
+    valid = toy.write_lines(
+        tmp_path / "valid.tsv",
+        [f"{a}\t{b}!" for a, b in zip(sources[:30], targets, strict=False)],
+    )
+    before = contents(trained)
+    flags = ["adapt", "--system", trained, "--mono", mono, "--valid-pairs", valid, "--steps", 100]
+    result = cli(*flags, "--out", tmp_path / "out")
+    rows = [row.split(" | ") for row in result.err.splitlines() if row.endswith("kept |")]
+    assert [row[0][2:] for row in rows] == [
+        "the original system",
+        "lm adapted",
+        "back-translation",
+        "lexicon refitted",
+        "tuned",
+    ]
+    kept = [float(row[2]) for row in rows if row[3] == "kept |"]
+    assert kept == sorted(kept)
+    assert kept[-1] > kept[0]
+    adapted = nc.System.load(tmp_path / "out")
+    assert adapted.models.parts == toy_system.models.parts
+    assert contents(trained) == before
+    assert "another folder" in cli.refuses(*flags, "--out", trained)
+
+
+def test_bundled_names_the_bundled_system_and_is_never_written_to(cli, tmp_path):
+    source, reference = (
+        toy.write_lines(tmp_path / "de", ["Danke."]),
+        toy.write_lines(tmp_path / "en", ["Thanks."]),
+    )
+    flags = ["--system", "bundled", "--source", source, "--reference", reference, "--trials", 10]
+    assert "nothing was saved" in cli("tune", *flags).err
+    mono = toy.write_lines(tmp_path / "mono", ["Hello there."])
+    cli(
+        "train",
+        "lm",
+        "--init-from",
+        "bundled",
+        "--mono",
+        mono,
+        "--valid-target",
+        reference,
+        "--steps",
+        1,
+        "--out",
+        tmp_path / "out",
+    )
+    assert nc.System.load(tmp_path / "out").models.parts == {"DIR", "CH", "LM"}
+
+
+def test_a_stopped_decode_goes_on_where_it_was_unless_anything_changed(
+    cli, trained, tmp_path, monkeypatch
+):
+    sources, targets = toy.pairs(30, 7)
+    flags = [
+        "decode",
+        "--system",
+        trained,
+        "-i",
+        toy.write_lines(tmp_path / "de", sources),
+        "-o",
+        tmp_path / "en",
+    ]
+    decode, seen = Decoder.__call__, []
+
+    def stopping(self, lines):
+        if len(seen) == 20:
+            seen.append("stop")
+            raise KeyboardInterrupt
+        seen.extend(lines := list(lines))
+        return decode(self, lines)
+
+    monkeypatch.setattr(Backend, "lines_at_once", 10)
+    monkeypatch.setattr(Decoder, "__call__", stopping)
+    for more, rest in (([], sources[20:]), (["--beam", 4], sources)):
+        seen.clear()
+        cli.refuses(*flags)
+        assert "of 30 lines" in cli(*flags, *more).err
+        assert seen[21:] == rest
+        assert (tmp_path / "en").read_text().splitlines() == targets
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["de", "en"]
+
+
+def test_samples_follow_the_model_and_their_seed(bundled):
+    line = "Ich bin müde."
+    drawn = [bundled.translate([line], sample=True, seed=seed)[0] for seed in range(60)]
+    [(text, count)] = collections.Counter(one.text for one in drawn).most_common(1)
+    [scored] = bundled.score([line], [text])
+    assert count / 60 == pytest.approx(2.718 ** scored["direct"], abs=0.2)
+    assert count < 60
+    assert (
+        bundled.translate(["Wo ist mein Buch?", line], sample=True, seed=3)[1].text == drawn[3].text
+    )
