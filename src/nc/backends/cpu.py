@@ -62,6 +62,6 @@ class CpuBackend(Backend):
 
     def training_precision(self, network: Transformer) -> AbstractContextManager:
         """bfloat16 where the processor multiplies in it, and the products are large enough."""
-        features = getattr(torch.cpu, "get_capabilities", dict)()
+        features: dict = getattr(torch.cpu, "get_capabilities", dict)()
         is_native = features.get("avx512_bf16") or features.get("amx_bf16")
         return torch.autocast("cpu", torch.bfloat16, bool(is_native) and network.shape.width >= 128)

@@ -79,5 +79,6 @@ def adapt(
 
     text, corpus = prepare("direct", config.models.direct[0])
     back_translates = recipe.back_translation and isinstance(config.models.channel, str)
-    first = adapting("channel") if recipe.data.train else []
-    return flow.carry_out(text, corpus, config, first, adapting("lm"), back_translates)
+    # These are soon done, and the direct model then has all the cores.
+    first = [*(adapting("channel") if recipe.data.train else []), *adapting("lm")]
+    return flow.carry_out(text, corpus, config, first, [], back_translates)

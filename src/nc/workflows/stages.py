@@ -34,6 +34,7 @@ log = logging.getLogger(__name__)
 _FINE_TUNED = "direct-fine-tuned"
 _LINES_FOR_A_STEP = 40  # of fine-tuning
 _LARGE_WIDTH = 512  # such a model knows much that a high rate would make it forget
+_BEFORE_FINE_TUNING = 0.12  # the time for adapting other models, relative to the direct one's
 _SHARES: dict[Role, float] = {"direct": 1.0, "r2l": 1.0, "channel": 0.9, "lm": 0.6}
 
 
@@ -163,8 +164,8 @@ class Workflow:
         def make() -> dict[str, Any]:
             speeds = {name: s for phase in phases.values() for name, s in phase.speeds().items()}
             training = {label: phase.minutes(speeds) for label, phase in phases.items()}
-            if self._minutes:  # adapting a channel on a few pairs is soon done
-                training = dict(zip(phases, [0.2 if self._original else 1, 1], strict=False))
+            if self._minutes:
+                training = dict(zip(phases, [_BEFORE_FINE_TUNING if self._original else 1, 1], strict=False))
             phase = next(reversed(phases.values()))
             run = phase.lanes[0][0].run
             tokens = run.settings.batch_tokens * run.settings.accumulate * len(phase.lanes)
