@@ -21,6 +21,7 @@ from nc.text.lines import read_lines
 
 BATCH_SIZES = {"beam": (32, 64, 128), "online": (4, 8, 16)}
 EXACT, FAIRSEQ, CTRANSLATE2 = "--exact", "fairseq online", "CTranslate2 beam 5"
+FAIRSEQ_BEAM, FAIRSEQ_FAST = "fairseq beam 5", "fairseq online, fast"
 OURS = {
     "--mode direct": {"mode": "direct"},
     "default": {},
@@ -84,16 +85,17 @@ def race(
 
 
 def print_ratios(results: dict[str, Contestant]) -> None:
-    print("| mode | against | target | measured |\n|---|---|---|---|")
-    for mode, other, target, is_speed in [
-        ("--mode direct", CTRANSLATE2, "1 times the speed", True),
-        (EXACT, FAIRSEQ, "3 times the speed", True),
-        ("default", "--mode direct", "at most 4 times the time", False),
-        ("rerank 50", "--mode direct", "at most 25 times the time", False),
+    print("| ours | against | times its speed |\n|---|---|---|")
+    for mode, other in [
+        ("--mode direct", CTRANSLATE2),
+        ("default", CTRANSLATE2),
+        ("--mode direct", FAIRSEQ_BEAM),
+        ("default", FAIRSEQ_FAST),
+        (EXACT, FAIRSEQ),
+        ("default", "--mode direct"),
     ]:
-        ratio = other in results and results[mode].seconds / results[other].seconds
-        measured = f"{1 / ratio if is_speed else ratio:.2f}" if ratio else "no peer given"
-        print(f"| {mode} | {other} | {target} | {measured} |")
+        if other in results:
+            print(f"| {mode} | {other} | {results[other].seconds / results[mode].seconds:.2f} |")
 
 
 def print_latency(system: nc.System, lines: list[str]) -> None:
@@ -155,8 +157,8 @@ def main(
     contestants = {name: ours(loaded, options) for name, options in OURS.items()}
     for name, command, kind in [
         (CTRANSLATE2, ctranslate2, "beam"),
-        ("fairseq beam 5", fairseq_beam, "beam"),
-        ("fairseq online, fast", fairseq_fast, "online"),
+        (FAIRSEQ_BEAM, fairseq_beam, "beam"),
+        (FAIRSEQ_FAST, fairseq_fast, "online"),
         (FAIRSEQ, fairseq, "online"),
     ]:
         if command:

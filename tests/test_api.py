@@ -106,7 +106,7 @@ def test_output_never_replaces_standard_input_or_a_file_of_the_system(cli, copie
 
 
 def test_imports_point_down_the_layers():
-    layers = "cli workflows evaluation training interop system selection scoring search"
+    layers = "cli server workflows evaluation training interop system selection scoring search"
     order = f"{layers} backends models corpus text storage".split()
     for place, layer in enumerate(order):
         for file in (toy.ROOT / "src/nc" / layer).glob("*.py"):

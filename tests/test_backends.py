@@ -4,6 +4,7 @@ import contextlib
 import re
 from unittest import mock
 
+import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
@@ -13,7 +14,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map
 
 import nc
-from nc.backends import cuda, onednn
+from nc.backends import choose_backend, cuda, onednn
 from nc.backends.cpu import CpuOps
 from nc.models.lexicon import Lexicon
 from nc.search.beam import BeamSearch, Rules, Scorers
@@ -141,3 +142,14 @@ def test_steps_stay_on_the_device_and_never_read_from_it():
             search._step()
             search._select(some)
     assert {tensor.device for tensor in (*search._live, *search._finished)} == {device}
+
+
+@pytest.mark.parametrize(
+    ("width", "sentences", "expected"),
+    [(256, 1, [(1, 1)]), (256, 16, [(8, 1), (8, 1)]), (512, 16, [(16, 2)])],
+)
+def test_a_few_sentences_share_the_cores_as_suits_the_models(width, sentences, expected):
+    backend = choose_backend("cpu", threads=2)
+    backend.expect(width)
+    done = backend.map(lambda batch: torch.get_num_threads(), np.full(sentences, 10))
+    assert [(len(batch), threads) for batch, threads in done] == expected

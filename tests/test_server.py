@@ -121,7 +121,8 @@ def test_a_key_a_client_that_hangs_up_and_a_stop_under_way():
         with sent([f"Ich habe {n} Hunde." for n in range(200)]) as waiting:
             assert LibreTranslateAPI(url).languages()  # so the request before it has been read
             process.send_signal(signal.SIGTERM)
-            assert b" 199 " in waiting.makefile("rb").read()
+            answer = json.loads(waiting.makefile("rb").read().partition(b"\r\n\r\n")[2])
+            assert len(answer["translatedText"]) == 200
         assert process.wait(30) == 0
         assert process.stderr.read() == ""
 
@@ -170,3 +171,24 @@ def test_the_page_explains_fits_and_keeps_text_as_text(url, width):
         assert (page.title(), page.locator("img").count()) == ("noisy-channel", 0)
         assert page.evaluate("document.documentElement.scrollWidth") <= width
         assert all(one.startswith(url) for one in fetched)
+
+
+def test_clients_that_ask_again_at_once_share_the_next_batch():
+    sizes = []
+
+    def translate(options, lines):
+        sizes.append(len(lines))
+        return lines
+
+    async def client(batcher, turns):
+        for _ in range(2):
+            await batcher(None, [Input("a")])
+            for _ in range(turns):
+                await asyncio.sleep(0)
+
+    async def together():
+        batcher = Batcher(translate)
+        await asyncio.gather(*(client(batcher, turns) for turns in (0, 2, 4)))
+
+    asyncio.run(together())
+    assert sizes == [3, 3]

@@ -115,15 +115,16 @@ def test_runs_side_by_side_keep_to_their_time_and_end_with_their_parent(text, tm
     assert "resuming after step" in done.stderr
 
 
-def test_adapt_learns_a_domain_from_its_target_side_alone(cli, trained, toy_system, tmp_path):
-    sources, targets = toy.pairs(600, 11)
-    mono = toy.write_lines(tmp_path / "mono.txt", [f"{line}!" for line in targets[30:]])
-    valid = toy.write_lines(
-        tmp_path / "valid.tsv",
-        [f"{a}\t{b}!" for a, b in zip(sources[:30], targets, strict=False)],
-    )
-    before = contents(trained)
-    flags = ["adapt", "--system", trained, "--mono", mono, "--valid-pairs", valid, "--steps", 100]
+def test_adapt_teaches_a_weak_direct_model_from_target_text_alone(
+    cli, copied, data, toy_system, tmp_path
+):
+    weak = ["--recipe", data / "recipe.toml", "--data", data, "--steps", 50]
+    cli("train", "direct", *weak, "--out", tmp_path / "weak")
+    for name in ("direct", "direct-2"):
+        shutil.copy(tmp_path / "weak/direct.safetensors", copied / f"{name}.safetensors")
+    before = contents(copied)
+    flags = ["adapt", "--system", copied, "--mono", data / "mono.en", "--steps", 200]
+    flags += ["--valid-source", data / "valid.de", "--valid-target", data / "valid.en"]
     result = cli(*flags, "--out", tmp_path / "out")
     rows = [row.split(" | ") for row in result.err.splitlines() if row.endswith("kept |")]
     assert [row[0][2:] for row in rows] == [
@@ -135,11 +136,12 @@ def test_adapt_learns_a_domain_from_its_target_side_alone(cli, trained, toy_syst
     ]
     kept = [float(row[2]) for row in rows if row[3] == "kept |"]
     assert kept == sorted(kept)
-    assert kept[-1] > kept[0]
+    assert rows[2][3] == "kept |"
+    assert float(rows[2][1]) > float(rows[0][1]) + 5
     adapted = nc.System.load(tmp_path / "out")
     assert adapted.models.parts == toy_system.models.parts
-    assert contents(trained) == before
-    assert "another folder" in cli.refuses(*flags, "--out", trained)
+    assert contents(copied) == before
+    assert "another folder" in cli.refuses(*flags, "--out", copied)
 
 
 def test_bundled_names_the_bundled_system_and_is_never_written_to(cli, tmp_path):

@@ -27,6 +27,8 @@ Result = TypeVar("Result")
 Step = Callable[[], None]
 
 OVERHEAD_TOKENS = 10  # what a sentence costs a search whatever its length, in logits above all
+_NARROW = 256  # up to this width, a few sentences' operations are too small to share out
+_FEWEST_TO_SHARE = 4  # sentences for each worker
 _FIRST_PROCESS = os.getpid()
 
 
@@ -41,9 +43,15 @@ class Backend:
     def __init__(self, device: torch.device, dtype: torch.dtype, threads: int | None) -> None:
         self.device, self.dtype = device, dtype
         self.threads = threads or torch.get_num_threads()
+        self._widest = 0
+
+    def expect(self, width: int) -> None:
+        """Take note of a network that will run here."""
+        self._widest = max(self._widest, width)
 
     def adopt(self, model: Model, frozen: bool = True) -> Model:
         """Make a model ready to decode with. Once `frozen`, it can't be trained or saved."""
+        self.expect(model.network.shape.width)
         with self.running(self.threads):
             model.network.to(self.device, self.dtype).eval().requires_grad_(False).use(self.ops)
             if frozen:
@@ -100,14 +108,18 @@ class Backend:
         if workers > 1:
             tokens = min(tokens, max(tokens // 4, int(lengths.sum()) // (2 * workers)))
         batches = list(by_length(lengths, tokens))
+        is_light = len(batches) == 1 and workers > 1 and self._widest <= _NARROW
+        if is_light:
+            batches = _shares(batches[0], lengths, min(workers, len(lengths) // _FEWEST_TO_SHARE))
         workers = max(1, min(workers, len(batches)))
+        threads = 1 if is_light else self.threads // workers
 
         def run(batch: np.ndarray) -> list[tuple[np.ndarray, Result]]:
-            with self.running(self.threads // workers), torch.inference_mode():
+            with self.running(threads), torch.inference_mode():
                 return _in_halves_if_need_be(work, batch)
 
         # A thread's setting leaks into those that start later, so the caller's is restored last.
-        with _intra_op_threads(self.threads // workers), ThreadPoolExecutor(workers) as pool:
+        with _intra_op_threads(threads), ThreadPoolExecutor(workers) as pool:
             return [
                 one for done in (pool.map if workers > 1 else map)(run, batches) for one in done
             ]
@@ -117,6 +129,13 @@ class Backend:
         """Our own settings, whatever those of the program around us."""
         with _intra_op_threads(threads), torch.autocast(self.device.type, enabled=False):
             yield
+
+
+def _shares(batch: np.ndarray, lengths: np.ndarray, count: int) -> list[np.ndarray]:
+    """Up to `count` runs of it, with about as many tokens each."""
+    ends = lengths[batch].cumsum()
+    cuts = np.searchsorted(ends, ends[-1] * np.arange(1, count) / count, side="right")
+    return [share for share in np.split(batch, cuts) if len(share)]
 
 
 @contextmanager

@@ -146,6 +146,7 @@ class _Pretrained(Scorer):
         config = model.config.get_text_config(decoder=True)
         self.limit = min(getattr(config, "max_position_embeddings", 0) or self.limit, self.limit)
         self._tokens_at_once = backend.pretrained_logits_at_once // config.vocab_size
+        backend.expect(model.get_input_embeddings().weight.shape[-1])
 
     def pieces(self, ids: Sequence[int]) -> list[str]:
         return self._predicts.pieces(ids)

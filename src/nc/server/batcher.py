@@ -10,6 +10,8 @@ from nc import limits
 from nc.selection.choice import Translation
 from nc.system.inputs import Input
 
+_PAUSE = 0.003  # seconds without a new request, after which a batch stops waiting for more
+
 
 class Busy(Exception):
     pass
@@ -22,7 +24,7 @@ class _Request(NamedTuple):
 
 
 class Batcher:
-    """Nothing waits for a batch to fill: a batch is what came while the last one was running."""
+    """A batch is what came while the last one was running. A lone request never waits."""
 
     def __init__(self, translate: Callable[[Hashable, list[Input]], list[Translation]]) -> None:
         self._translate, self._thread = translate, ThreadPoolExecutor(1)
@@ -49,6 +51,14 @@ class Batcher:
             batch = [one for one in self._waiting if one.options == options]
             self._waiting = deque(one for one in self._waiting if one.options != options)
             await self._answer([one for one in batch if not one.answer.done()])
+            await self._gather(len(self._waiting) + len(batch))
+
+    async def _gather(self, clients: int) -> None:
+        """Those just answered tend to ask again at once, and one large batch beats two small."""
+        seen = -1
+        while clients > 1 and seen < len(self._waiting) < clients:
+            seen = len(self._waiting)
+            await asyncio.sleep(_PAUSE)
 
     async def _answer(self, batch: list[_Request]) -> None:
         lines = [line for request in batch for line in request.lines]

@@ -165,7 +165,9 @@ class Workflow:
             speeds = {name: s for phase in phases.values() for name, s in phase.speeds().items()}
             training = {label: phase.minutes(speeds) for label, phase in phases.items()}
             if self._minutes:
-                training = dict(zip(phases, [_BEFORE_FINE_TUNING if self._original else 1, 1], strict=False))
+                training = dict(
+                    zip(phases, [_BEFORE_FINE_TUNING if self._original else 1, 1], strict=False)
+                )
             phase = next(reversed(phases.values()))
             run = phase.lanes[0][0].run
             tokens = run.settings.batch_tokens * run.settings.accumulate * len(phase.lanes)
