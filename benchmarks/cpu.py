@@ -28,7 +28,8 @@ OURS = {
     "--beam 10": {"beam": 10},
     "rerank 5": {"mode": "rerank", "list_size": 5},
     "rerank 50": {"mode": "rerank"},
-    EXACT: {"exact": True},
+    # With these weights given to fairseq too, the two are the same search.
+    EXACT: {"exact": True, "channel_weight": 0.3, "lm_weight": 0.5, "lenpen": 0.2},
 }
 
 
@@ -177,7 +178,7 @@ def main(
         texts = contestants[EXACT].texts if name == FAIRSEQ else one.texts
         bleu = metric.of_texts(texts) if metric else float("nan")
         points[name] = 1000 * one.seconds, bleu
-        is_comparable = len(one.scores) == len(lines) and name != "--mode direct"
+        is_comparable = len(one.scores) == len(lines) and name not in ("--mode direct", EXACT)
         score = f"{sum(one.scores) / len(lines):.4f}" if is_comparable else ""
         shown = f"{bleu:.2f}" if metric and name != FAIRSEQ else ""
         print(f"| {name} | {1 / one.seconds:.1f} | {shown} | {score} |", flush=True)

@@ -238,3 +238,8 @@ def test_a_damaged_corpus_is_noticed_and_prepared_again(cli, data, tmp_path, fil
     )
     assert "prepared again" in cli("prepare", *flags, "--out", tmp_path / "c").err
     assert path.read_bytes() == whole
+
+
+def test_a_csv_with_one_column_is_not_told_to_be_a_csv(cli, prepare, tmp_path):
+    file = toy.write_lines(tmp_path / "a.csv", ["eins", "zwei"])
+    assert "expected 2 columns, found 1" in prepare("--pairs", file, through=cli.refuses)

@@ -168,6 +168,7 @@ def test_the_page_explains_fits_and_keeps_text_as_text(url, width):
         expect(page.locator("#confidence")).to_contain_text("doubtful")
         expect(page.locator("table")).to_contain_text("channel model")
         assert page.locator("mark").count()
+        assert page.locator("#key").is_hidden()
         assert (page.title(), page.locator("img").count()) == ("noisy-channel", 0)
         assert page.evaluate("document.documentElement.scrollWidth") <= width
         assert all(one.startswith(url) for one in fetched)

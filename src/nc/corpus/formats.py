@@ -112,7 +112,8 @@ def _of_file(
             raise Error(f"{file.name} has one side: give --source and --target")
         yield from ((_as_line(text),) for text in markup.sgml_segments(lines, file.name))
     elif ending == "csv":
-        rows = tables.columns_of(tables.csv_rows(lines, file.name), file.name, sides, columns)
+        cells = tables.csv_rows(lines, file.name)
+        rows = tables.columns_of(cells, file.name, sides, columns, is_csv=True)
         yield from (tuple(text and _as_line(text) for text in row) for row in rows)
     elif sides[1:] or (ending == "tsv" and is_packed):
         yield from tables.columns_of(tables.tsv_rows(lines), file.name, sides, columns)

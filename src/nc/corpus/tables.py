@@ -74,7 +74,11 @@ def csv_rows(lines: Iterable[str | None], name: str) -> Iterator[Cells]:
 
 
 def columns_of(
-    rows: Iterable[Cells], name: str, sides: Sequence[Side], columns: Sequence[int] | None
+    rows: Iterable[Cells],
+    name: str,
+    sides: Sequence[Side],
+    columns: Sequence[int] | None,
+    is_csv: bool = False,
 ) -> Iterator[tuple[str | None, ...]]:
     """`columns` are counted from 1. Without them, a header picks, or else the first ones do."""
     opening = list(itertools.islice(remaining := iter(rows), 100))
@@ -92,7 +96,7 @@ def columns_of(
             yield (None if cells is None else "",) * len(sides)
             continue
         width = width or len(cells)
-        if problem := _misfit(cells, width, max(places) + 1):
+        if problem := _misfit(cells, width, max(places) + 1, is_csv):
             raise Error(f"{name}, line {number}: {problem}")
         cells += [""] * (width - len(cells))
         yield tuple(cells[place] for place in places)
@@ -126,7 +130,9 @@ def _refuse_to_guess(
         raise Error(f"{name} starts with a column of numbers: give --columns, as 2 3")
 
 
-def _misfit(cells: list[str], width: int, needed: int) -> str | None:
+def _misfit(cells: list[str], width: int, needed: int, is_csv: bool) -> str | None:
+    if width < needed and is_csv:
+        return f"expected {needed} columns, found {width}"
     if width < needed:
         return f"expected {needed} tab-separated columns, found {width}; a CSV file ends in .csv"
     if any(map(str.strip, cells[width:])):
