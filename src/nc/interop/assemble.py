@@ -89,4 +89,4 @@ def _greedy(model: Model, texts: list[str], backend: Backend) -> list[str]:
     scorers = {"direct": ModelScorer("direct", [backend.adopt(model, frozen=False)], backend)}
     searcher = Searcher(scorers, PLAIN, DecodingOptions(mode="direct", beam=1), backend)
     found = searcher.search(Sentences(texts))
-    return found.take(found.rank(PLAIN, only_best=True)[:, 0]).pairs.targets.texts()
+    return found.best(PLAIN).pairs.targets.texts()

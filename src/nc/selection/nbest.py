@@ -64,6 +64,10 @@ class NBest:
         order = scores.argmax(-1, keepdims=True) if only_best else (-scores).argsort(stable=True)
         return slots[np.arange(len(slots))[:, None], order]
 
+    def best(self, weights: Weights) -> "NBest":
+        """Each source's winner, in the order of the sources. Every source needs a candidate."""
+        return self.take(self.rank(weights, only_best=True)[:, 0])
+
     def rescored(self, scorers: Mapping[str, Scorer]) -> "NBest":
         """With each scorer's log-probability as a feature."""
         added = {name: one.token_log_probs(self.pairs).sums() for name, one in scorers.items()}
@@ -79,8 +83,9 @@ class NBest:
             return self.take(groups.take(batch).values).rescored(scorers)
 
         for batch, done in backend.map(work, sizes) if scorers and len(self) else ():
+            rows = groups.take(batch).values
             for name, values in added.items():
-                values[groups.take(batch).values] = done.features[name]
+                values[rows] = done.features[name]
         return replace(self, features=self.features | added)
 
     def _columns(self) -> tuple[np.ndarray, ...]:

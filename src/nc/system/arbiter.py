@@ -44,4 +44,4 @@ class ModelArbiter:
         """A greedy translation of each text, in order."""
         options = DecodingOptions(mode="direct", beam=1)
         found = Searcher(self._direct, PLAIN, options, self._backend).search(Sentences(texts))
-        return found.take(found.rank(PLAIN, only_best=True)[:, 0])
+        return found.best(PLAIN)

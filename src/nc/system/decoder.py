@@ -110,8 +110,7 @@ class Decoder:
         options = DecodingOptions(mode="direct", beam=self.options.beam)
         plain = self._config.weights_of(direct)
         searcher = Searcher(self._models.scorers(direct), plain, options, backend)
-        found = searcher.search(lists.nbest.pairs.sources)
-        found = found.take(found.rank(plain, only_best=True)[:, 0])
+        found = searcher.search(lists.nbest.pairs.sources).best(plain)
         rivals = replace(lists, nbest=found.rescored_in_batches(self._scorers, backend))
         rivals = self._winners(rivals, self.weights, 1)
         lists = lists.shortlist(self.weights, 1)  # so row i is for source i, as among the rivals

@@ -47,8 +47,9 @@ def checked_candidates(lists: Iterable[Iterable[str | Candidate]]) -> list[list[
             item = f"candidate {j} for source {i}"
             one = one if isinstance(one, Candidate) else Candidate(one)
             _text(one.text, item)
-            names = checked_numbers(one.features, item).keys() if names is None else names
-            if odd := checked_numbers(one.features, item).keys() ^ names:
+            own = checked_numbers(one.features, item).keys()
+            names = own if names is None else names
+            if odd := own ^ names:
                 raise Error(f"{item} and the first one differ in the feature {min(odd)}")
             checked[-1].append(one)
         if len(checked[-1]) > limits.CANDIDATES:

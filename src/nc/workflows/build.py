@@ -4,8 +4,6 @@ from pathlib import Path
 from typing import Any
 
 from nc.backends import Backend
-from nc.corpus.prepare import Preparer
-from nc.corpus.prepared import Corpus
 from nc.errors import Error
 from nc.models.config import Role
 from nc.models.model import Model
@@ -67,17 +65,17 @@ def adapt(
     recipe = recipe.model_copy(update={"data": recipe.data.model_copy(update=languages)})
     flow = Workflow(recipe, out, backend, overrides, minutes, original)
 
-    def prepare(role: Role, file: str) -> tuple[Preparer, Corpus]:
-        return flow.prepare(vocabularies_of(Model.load(Path(file)), role))
-
     def adapting(role: Role) -> list[Run]:
         """A Hugging Face model is kept as it is, and so is a multilingual one."""
         file = getattr(config.models, role)
-        if not isinstance(file, str) or Model.load(Path(file)).is_reversible:
+        if not isinstance(file, str) or (model := Model.load(Path(file))).is_reversible:
             return []
-        return [flow.run(role, prepare(role, file)[1], Path(file))]
+        _, own = flow.prepare(vocabularies_of(model, role))
+        return [flow.run(role, own, Path(file))]
 
-    text, corpus = prepare("direct", config.models.direct[0])
+    text, corpus = flow.prepare(
+        vocabularies_of(Model.load(Path(config.models.direct[0])), "direct")
+    )
     back_translates = recipe.back_translation and isinstance(config.models.channel, str)
     # These are soon done, and the direct model then has all the cores.
     first = [*(adapting("channel") if recipe.data.train else []), *adapting("lm")]

@@ -17,7 +17,6 @@ from nc.errors import Error
 from nc.models.config import Architecture, Role
 from nc.models.model import Model
 from nc.storage.files import exclusive, file_digest, write_atomically
-from nc.system.api import System
 from nc.system.config import ModelFiles, SystemConfig, locked
 from nc.system.publishing import publish_whole
 from nc.training.recipe import Recipe, Training
@@ -106,7 +105,7 @@ class Workflow:
             fine_tuning = []
             if fine_tunes and not is_weak:
                 pairs = (
-                    self._pairs(text, corpus, config, first, plan) if back_translates else corpus
+                    self._pairs(text, config, first, plan, validator) if back_translates else corpus
                 )
                 fine_tuning = [self.run(_FINE_TUNED, pairs, direct)]
             train([*fine_tuning, *later], [*stand_in, *later])
@@ -185,7 +184,12 @@ class Workflow:
         return Plan(**made["plan"]), made["speeds"]
 
     def _pairs(
-        self, text: Preparer, corpus: Corpus, config: SystemConfig, first: Sequence[Run], plan: Plan
+        self,
+        text: Preparer,
+        config: SystemConfig,
+        first: Sequence[Run],
+        plan: Plan,
+        validator: Validator,
     ) -> Corpus:
         adapted = (run.result for run in first if run.settings.role == "channel")
         channel = next(adapted, None) or Path(str(config.models.channel))
@@ -195,9 +199,7 @@ class Workflow:
         return back_translated_corpus(
             self._work,
             text,
-            lambda: System.load(
-                reverse, self._backend.device, threads=self._backend.threads
-            ).reversed(),
+            lambda: validator.load(reverse).reversed(),
             channel,
             (direct.source, direct.target),
             plan.back_translated_lines,
