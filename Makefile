@@ -39,6 +39,7 @@ system: $(INSTALLED)
 	@$(BIN)/python -m nc build $(TRAINING)
 
 bench: $(INSTALLED)
+	@$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".[bench]"
 	@$(BIN)/python benchmarks/cpu.py $(call flag,--system,$(SYSTEM)) \
 		$(call flag,--source,$(SOURCE)) $(call flag,--reference,$(REFERENCE)) \
 		$(call flag,--fairseq,$(FAIRSEQ)) $(call flag,--ctranslate2,$(CTRANSLATE2)) $(ARGS)

@@ -1,112 +1,148 @@
-"""Time each mode on a CPU, as ratios to our own beam search and to the peers, in one run."""
+"""Time each search on a CPU, as ratios to the peers, in one run."""
 
-import json
 import logging
-import shlex
-import subprocess
 import sys
 import time
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 import cyclopts
-import numpy as np
+import torch
 from matplotlib.figure import Figure
-from synthetic import german
+from peers import CTranslate2, run_command
+from synthetic import fixed_lengths, german, random_sentences, random_system
 
 import nc
 from nc.evaluation.metrics import Metric
 from nc.text.lines import read_lines
 
-BATCH_SIZES = {"beam": (32, 64, 128), "online": (4, 8, 16)}
-EXACT, FAIRSEQ, CTRANSLATE2 = "--exact", "fairseq online", "CTranslate2 beam 5"
-FAIRSEQ_BEAM, FAIRSEQ_FAST = "fairseq beam 5", "fairseq online, fast"
+BATCH_SIZES = {"beam": (32, 64, 128), "online": (4, 8, 16), "base": (8, 16, 32)}
+ALONE, BASE_SENTENCES, BASE_TOKENS, BASE_PIECES = 100, 64, 20, 58_000
+# With these weights given to fairseq too, its online search is our exact one.
+PAPER = {"exact": True, "channel_weight": 0.3, "lm_weight": 0.5, "lenpen": 0.2}
 OURS = {
-    "--mode direct": {"mode": "direct"},
-    "default": {},
-    "--beam 10": {"beam": 10},
-    "rerank 5": {"mode": "rerank", "list_size": 5},
-    "rerank 50": {"mode": "rerank"},
-    # With these weights given to fairseq too, the two are the same search.
-    EXACT: {"exact": True, "channel_weight": 0.3, "lm_weight": 0.5, "lenpen": 0.2},
+    "direct": ("float32", {"mode": "direct"}),
+    "direct, int8": ("int8", {"mode": "direct"}),
+    "default": ("float32", {}),
+    "default, int8": ("int8", {}),
+    "beam 12": ("float32", {"beam": 12}),
+    "rerank 50": ("float32", {"mode": "rerank"}),
+    "exact": ("float32", PAPER),
 }
+RATIOS = [
+    ("default", "CTranslate2"),
+    ("default, int8", "CTranslate2"),
+    ("direct", "CTranslate2"),
+    ("direct, int8", "CTranslate2, int8"),
+    ("base size, int8", "CTranslate2, base size, int8"),
+    ("direct, alone", "CTranslate2, alone"),
+    ("default, alone", "CTranslate2, alone"),
+    ("score", "CTranslate2, score"),
+    ("default", "CTranslate2's command"),
+    ("direct", "CTranslate2's command"),
+    ("direct", "fairseq"),
+    ("default", "fairseq online, fast"),
+    ("exact", "fairseq online"),
+    ("default", "earlier"),
+    ("beam 12", "earlier"),
+]
+
+Timed = Callable[[list[str]], tuple[float, list]]  # gives its seconds and its results
 
 
 @dataclass
 class Contestant:
-    translate: Callable[[list[str]], tuple[float, list[str], list[float]]]
-    is_slow: bool  # timed on a sample
-    seconds: float = float("inf")  # a sentence, in the best round
-    texts: list[str] = field(default_factory=list)
-    scores: list[float] = field(default_factory=list)
+    run: Timed
+    lines: list[str]
+    has_bleu: bool = True
+    seconds: list[float] = field(default_factory=list)  # a sentence, in each round
+    results: list = field(default_factory=list)
 
 
-def ours(system: nc.System, options: dict) -> Contestant:
-    def translate(lines: list[str]) -> tuple[float, list[str], list[float]]:
-        started = time.perf_counter()
-        found = system.translate(lines, **options)
-        return time.perf_counter() - started, [b.text for b in found], [b.score for b in found]
-
-    return Contestant(translate, is_slow=options in (OURS[EXACT], OURS["rerank 50"]))
+def timed(work: Callable[..., list], *arguments: object) -> tuple[float, list]:
+    started = time.perf_counter()
+    results = work(*arguments)
+    return time.perf_counter() - started, results
 
 
-def peer(command: str, kind: str, sample: list[str]) -> Contestant:
-    """`command` reads lines and writes their translations.
-
-    Its last line on stderr is JSON with the "seconds" that it took after start-up. If it has
-    `{batch}` in it, the fastest of a few batch sizes is used.
-    """
-
-    def run(batch: int, lines: list[str]) -> tuple[float, list[str], list[float]]:
-        arguments = shlex.split(command.replace("{batch}", str(batch)))
-        text = "".join(f"{line}\n" for line in lines)
-        done = subprocess.run(arguments, input=text, capture_output=True, encoding="utf-8")
-        if done.returncode:
-            sys.exit(f"{command} failed: {done.stderr[-500:]}")
-        return json.loads(done.stderr.splitlines()[-1])["seconds"], done.stdout.splitlines(), []
-
-    sizes = BATCH_SIZES[kind]
-    best = min(sizes, key=lambda size: run(size, sample)[0]) if "{batch}" in command else 0
-    if best:
-        print(f"batch size {best}: {command}", file=sys.stderr)
-    return Contestant(lambda lines: run(best, lines), is_slow=kind == "online")
+def at_best_batch(run: Callable, kind: str, sample: list[str]) -> Timed:
+    """`run` takes a batch size and lines."""
+    return partial(run, min(BATCH_SIZES[kind], key=lambda size: run(size, sample)[0]))
 
 
-def race(
-    contestants: dict[str, Contestant], lines: list[str], sample: list[str], rounds: int
-) -> None:
-    """Taking turns, so that a change in the machine's speed meets all alike."""
+def alone(translate: Callable[[list[str]], list], lines: list[str]) -> Contestant:
+    def one_by_one(given: list[str]) -> list:
+        return [translate([line]) for line in given]
+
+    return Contestant(partial(timed, one_by_one), lines[:ALONE], has_bleu=False)
+
+
+def texts(system: nc.System, options: dict, lines: list[str], context=nullcontext) -> list[str]:
+    with context():
+        return [one.text for one in system.translate(lines, **options)]
+
+
+def on_the_system(folder: Path | None, lines: list[str], few: list[str]) -> dict[str, Contestant]:
+    systems = {name: nc.System.load(folder, "cpu", precision=name) for name in ("float32", "int8")}
+    system, threads, found = systems["float32"], torch.get_num_threads(), {}
+    for name, (precision, options) in OURS.items():
+        translate = partial(texts, systems[precision], options)
+        is_slow = options.get("exact") or options.get("mode") == "rerank"
+        found[name] = Contestant(partial(timed, translate), few if is_slow else lines)
+        translate(found[name].lines)  # so that compiling is left out
+        if name in ("direct", "default"):
+            found[f"{name}, alone"] = alone(translate, lines)
+    engines = {name: CTranslate2(system.models.direct[0], name, threads) for name in systems}
+    for name, engine in zip(("CTranslate2", "CTranslate2, int8"), engines.values(), strict=True):
+        run = at_best_batch(partial(timed, engine.translate), "beam", lines[:1000])
+        found[name] = Contestant(run, lines)
+    found["CTranslate2, alone"] = alone(partial(engines["float32"].translate, 1), lines)
+
+    targets = texts(system, {"mode": "direct"}, lines)
+    ours = partial(system.score_tokens, targets=targets, models="DIR")
+    theirs = partial(timed, partial(engines["float32"].score, targets=targets))
+    found["score"] = Contestant(partial(timed, ours), lines, False)
+    found["CTranslate2, score"] = Contestant(at_best_batch(theirs, "beam", lines), lines, False)
+    return found
+
+
+def at_base_size() -> dict[str, Contestant]:
+    """OPUS-MT's size, with random weights, and output as long as the source."""
+    system = random_system("base", BASE_PIECES, torch.device("cpu"), "int8", roles=())
+    lines = random_sentences(BASE_SENTENCES, BASE_TOKENS)
+    ours = partial(texts, system, {"mode": "direct", "protect": False}, context=fixed_lengths)
+    ours(lines[:2])
+    lengths = {"min_decoding_length": BASE_TOKENS, "max_decoding_length": BASE_TOKENS}
+    engine = CTranslate2(system.models.direct[0], "int8", torch.get_num_threads(), **lengths)
+    theirs = at_best_batch(partial(timed, engine.translate), "base", lines)
+    return {
+        "base size, int8": Contestant(partial(timed, ours), lines, False),
+        "CTranslate2, base size, int8": Contestant(theirs, lines, False),
+    }
+
+
+def race(contestants: dict[str, Contestant], rounds: int) -> None:
+    """Rivals take turns, so that a change in the machine's speed meets them alike."""
+    order = [name for pair in RATIOS for name in pair if name in contestants]
     for number in range(rounds):
-        for name, one in contestants.items():
-            given = sample if one.is_slow else lines
-            seconds, one.texts, one.scores = one.translate(given)
-            one.seconds = min(one.seconds, seconds / len(given))
-            print(f"round {number + 1}, {name}: {len(given) / seconds:.1f}/s", file=sys.stderr)
+        for name in dict.fromkeys([*order, *contestants]):
+            one = contestants[name]
+            seconds, one.results = one.run(one.lines)
+            one.seconds.append(seconds / len(one.lines))
+            print(f"round {number + 1}, {name}: {1 / one.seconds[-1]:.1f}/s", file=sys.stderr)
 
 
 def print_ratios(results: dict[str, Contestant]) -> None:
-    print("| ours | against | times its speed |\n|---|---|---|")
-    for mode, other in [
-        ("--mode direct", CTRANSLATE2),
-        ("default", CTRANSLATE2),
-        ("--mode direct", FAIRSEQ_BEAM),
-        ("default", FAIRSEQ_FAST),
-        (EXACT, FAIRSEQ),
-        ("default", "--mode direct"),
-    ]:
-        if other in results:
-            print(f"| {mode} | {other} | {results[other].seconds / results[mode].seconds:.2f} |")
-
-
-def print_latency(system: nc.System, lines: list[str]) -> None:
-    milliseconds = []
-    for line in lines:
-        started = time.perf_counter()
-        system.translate([line])
-        milliseconds.append(1000 * (time.perf_counter() - started))
-    median, slow = np.percentile(milliseconds, [50, 90])
-    print(f"\nOne sentence at a time: median {median:.0f} ms, 90th percentile {slow:.0f} ms")
+    print("| ours | against | times its speed | in single rounds |\n|---|---|---|---|")
+    for names in RATIOS:
+        if names[1] in results:
+            ours, theirs = (results[name].seconds for name in names)
+            each = [b / a for a, b in zip(ours, theirs, strict=True)]
+            spread = f"{min(each):.2f} to {max(each):.2f}"
+            print(f"| {' | '.join(names)} | {min(theirs) / min(ours):.2f} | {spread} |")
 
 
 def draw(points: dict[str, tuple[float, float]], path: Path) -> None:
@@ -138,50 +174,51 @@ def main(
     fairseq: str | None = None,
     fairseq_beam: str | None = None,
     fairseq_fast: str | None = None,
+    earlier: str | None = None,
+    base_size: bool = True,
     rounds: int = 3,
     sample: int = 50,
     plot: Path | None = None,
 ) -> None:
-    """Peers are commands that decode with the same weights: docs/performance.md has the contract.
+    """Other peers are commands that decode with the same weights: see docs/performance.md.
 
     Parameters
     ----------
     reference
         Also measure BLEU. The slow searches then translate all of the source once more.
+    earlier
+        A command that runs another release of ours.
     sample
         The sentences that the slow searches are timed on.
     """
     logging.disable(logging.WARNING)
-    loaded = nc.System.load(system, "cpu")
     lines = list(read_lines(source)) if source else german()[::7]
     few = lines[:: max(1, len(lines) // sample)][:sample]
-    contestants = {name: ours(loaded, options) for name, options in OURS.items()}
+    contestants = on_the_system(system, lines, few) | (at_base_size() if base_size else {})
     for name, command, kind in [
-        (CTRANSLATE2, ctranslate2, "beam"),
-        (FAIRSEQ_BEAM, fairseq_beam, "beam"),
-        (FAIRSEQ_FAST, fairseq_fast, "online"),
-        (FAIRSEQ, fairseq, "online"),
+        ("CTranslate2's command", ctranslate2, "beam"),
+        ("earlier", earlier, "beam"),
+        ("fairseq", fairseq_beam, "beam"),
+        ("fairseq online, fast", fairseq_fast, "online"),
+        ("fairseq online", fairseq, "online"),
     ]:
         if command:
-            contestants[name] = peer(command, kind, lines[:1000] if kind == "beam" else few[:16])
-    race(contestants, lines, few, rounds)
+            run, given = partial(run_command, command), lines if kind == "beam" else few
+            trial = given[: 1000 if kind == "beam" else 16]
+            run = at_best_batch(run, kind, trial) if "{batch}" in command else partial(run, 0)
+            contestants[name] = Contestant(run, given, has_bleu=kind == "beam")
+    race(contestants, rounds)
     print_ratios(contestants)
-    print_latency(loaded, lines[:200])
 
     metric = reference and Metric("bleu", [list(read_lines(reference))], "")
     points = {}
-    print("\n| search | sentences/s | BLEU | mean score |\n|---|---|---|---|")
+    print("\n| search | sentences/s | BLEU |\n|---|---|---|")
     for name, one in contestants.items():
-        if metric and one.is_slow and name != FAIRSEQ:
-            _, one.texts, one.scores = one.translate(lines)
-        # fairseq's online search would take many minutes, and it is the same search as ours.
-        texts = contestants[EXACT].texts if name == FAIRSEQ else one.texts
-        bleu = metric.of_texts(texts) if metric else float("nan")
-        points[name] = 1000 * one.seconds, bleu
-        is_comparable = len(one.scores) == len(lines) and name not in ("--mode direct", EXACT)
-        score = f"{sum(one.scores) / len(lines):.4f}" if is_comparable else ""
-        shown = f"{bleu:.2f}" if metric and name != FAIRSEQ else ""
-        print(f"| {name} | {1 / one.seconds:.1f} | {shown} | {score} |", flush=True)
+        shown = ""
+        if metric and one.has_bleu:
+            bleu = metric.of_texts(one.results if one.lines is lines else one.run(lines)[1])
+            points[name], shown = (1000 * min(one.seconds), bleu), f"{bleu:.2f}"
+        print(f"| {name} | {1 / min(one.seconds):.1f} | {shown} |", flush=True)
     if plot:
         draw(points, plot)
 

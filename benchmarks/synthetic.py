@@ -8,7 +8,7 @@ from unittest import mock
 
 import torch
 
-from nc.backends import choose_backend
+from nc.backends import Precision, choose_backend
 from nc.models.config import Preset, Role, architecture
 from nc.models.lexicon import Lexicon
 from nc.models.model import Model
@@ -58,9 +58,15 @@ class Words:
         return " ".join(pieces)
 
 
-def random_system(preset: Preset, size: int, device: torch.device) -> System:
+def random_system(
+    preset: Preset,
+    size: int,
+    device: torch.device,
+    precision: Precision | None = None,
+    roles: Sequence[Role] = ("channel", "lm"),
+) -> System:
     vocabulary = Vocabulary(Words(), ["</s>", "<unk>", *(f"w{i}" for i in range(2, size))])
-    backend = choose_backend(device)
+    backend = choose_backend(device, precision=precision)
     torch.manual_seed(0)
 
     def model(role: Role) -> Model:
@@ -70,7 +76,7 @@ def random_system(preset: Preset, size: int, device: torch.device) -> System:
         source = None if role == "lm" else vocabulary
         return backend.adopt(Model(network, source, vocabulary, lexicon=lexicon))
 
-    others = {role: ModelScorer(role, [model(role)], backend) for role in ("channel", "lm")}
+    others = {role: ModelScorer(role, [model(role)], backend) for role in roles}
     return System(SystemConfig(), Models([model("direct")], dict(others), backend))
 
 
@@ -83,8 +89,11 @@ def random_sentences(count: int, tokens: int) -> list[str]:
 
 @contextmanager
 def fixed_lengths() -> Iterator[None]:
-    """Random weights never end a sentence, so end each at its source's length."""
-    with mock.patch("nc.search.beam.length_limit", lambda source_length: source_length - 1):
+    """Random weights never end a sentence, so end each at its source's length. Prune no beam."""
+    with (
+        mock.patch("nc.search.beam.length_limit", lambda source_length: source_length - 1),
+        mock.patch("nc.search.rules.Margins.suited", return_value=None),
+    ):
         yield
 
 

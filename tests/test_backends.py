@@ -7,18 +7,20 @@ from unittest import mock
 import numpy as np
 import pytest
 import torch
-import torch.nn.functional as F
 import toy
 from torch._subclasses.fake_tensor import FakeTensorMode
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map
 
 import nc
-from nc.backends import choose_backend, cuda, onednn
+from nc.backends import choose_backend, cuda
 from nc.backends.cpu import CpuOps
+from nc.backends.stepper import Stepper
 from nc.models.lexicon import Lexicon
-from nc.search.beam import BeamSearch, Rules, Scorers
+from nc.search.beam import BeamSearch, Scorers
 from nc.search.followers import DirectScorer, LanguageModelScorer, LexiconScorer
+from nc.search.grammar import Grammar
+from nc.search.rules import Margins, Rules
 from nc.selection.weights import Weights
 from nc.text.batches import Padded
 
@@ -52,6 +54,15 @@ def run_and_tape(step):
 
 MODES = [{"mode": "direct"}, {}, {"exact": True}, {"mode": "rerank"}]
 
+EVERYDAY = [
+    row.split("\t")[0]
+    for row in (toy.ROOT / "tests/fixtures/everyday.tsv").read_text("utf-8").splitlines()
+]
+
+
+def texts(system, lines, **options):
+    return [one.text for one in system.translate(lines, **options)]
+
 
 def assert_as_on_plain_pytorch(system, folder, options):
     lines, plain = toy.pairs(12, 8)[0], nc.System.load(folder, "cpu", plain=True)
@@ -60,6 +71,7 @@ def assert_as_on_plain_pytorch(system, folder, options):
     ):
         assert [one.text for one in a.nbest] == [one.text for one in b.nbest]
         assert a.log_probs == pytest.approx(b.log_probs, abs=1e-3)
+    assert texts(system, lines, **options) == texts(plain, lines, **options)
 
 
 @pytest.mark.parametrize("options", MODES)
@@ -67,10 +79,65 @@ def test_the_cpu_backend_gives_the_same_results(toy_system, trained, options):
     assert_as_on_plain_pytorch(toy_system, trained, options)
 
 
-def test_the_cpu_backend_does_without_onednn(trained, monkeypatch):
-    monkeypatch.setattr(onednn, "VECTORS", None)
-    monkeypatch.setattr(onednn, "_onednn_product", None)
-    assert_as_on_plain_pytorch(nc.System.load(trained, "cpu"), trained, {})
+@pytest.mark.parametrize("options", MODES)
+def test_wide_networks_are_compiled_apart_with_the_same_results(trained, options):
+    system = nc.System.load(trained, "cpu")
+    system.models.backend.expect(512)
+    assert_as_on_plain_pytorch(system, trained, options)
+
+
+@pytest.mark.parametrize("options", [{}, {"sample": True}, {"glossary": {"Hund": "hound"}}])
+def test_pruned_sampled_and_constrained_searches_equal_plain_pytorchs(bundled, options):
+    plain = nc.System.load(device="cpu", plain=True)
+    for lines in (
+        EVERYDAY[:1],
+        EVERYDAY,
+        ["Der Hund kostet 19,99 €, 7 € und 3 €, nicht 8 € oder 5 €."],
+    ):
+        assert texts(bundled, lines, **options) == texts(plain, lines, **options)
+
+
+def test_a_search_is_compiled_once_for_any_batch():
+    system = nc.System.load(device="cpu")
+    system.translate(EVERYDAY[:1])
+    with mock.patch("onnxruntime.InferenceSession", side_effect=AssertionError):
+        assert len(system.translate(EVERYDAY[1:7])) == 6
+
+
+def test_a_compiled_function_may_not_read_values():
+    with pytest.raises(KeyError, match="bool"):
+        choose_backend("cpu").call(lambda x: x + 1 if x.sum(0) > 0 else x, torch.ones(3))
+
+
+@pytest.mark.parametrize("width", [192, 512])
+def test_int8_is_close_and_a_row_ignores_the_others(width):
+    torch.manual_seed(0)
+    layers = torch.nn.Sequential(torch.nn.LayerNorm(width), torch.nn.Linear(width, 700))
+    x, backend = torch.randn(9, width), choose_backend("cpu", precision="int8")
+    with torch.inference_mode():
+        exact, rounded = layers(x), backend.call(layers, x)
+        assert 1e-3 < (rounded - exact).norm() / exact.norm() < 0.03
+        assert backend.call(layers, x[:2]).equal(rounded[:2])
+
+
+def test_int8_searches_but_leaves_score_and_the_exact_search_alone(bundled):
+    rounded = nc.System.load(device="cpu", precision="int8")
+    ours, theirs = (one.translate(EVERYDAY) for one in (rounded, bundled))
+    assert sum(a.text == b.text for a, b in zip(ours, theirs, strict=True)) >= 0.8 * len(EVERYDAY)
+    assert ours[0].log_probs != theirs[0].log_probs
+    targets = [one.text for one in theirs]
+    assert rounded.score(EVERYDAY, targets) == bundled.score(EVERYDAY, targets)
+    assert rounded.translate(EVERYDAY[:2], exact=True) == bundled.translate(
+        EVERYDAY[:2], exact=True
+    )
+
+
+def test_decoding_writes_no_cache_and_keeps_no_telemetry(tmp_path, monkeypatch):
+    for name in ("HOME", "XDG_CACHE_HOME", "TMPDIR"):
+        monkeypatch.setenv(name, str(tmp_path))
+    monkeypatch.delenv("ORT_DISABLE_TELEMETRY")
+    assert b"Thank" in toy.run_process(toy.command("decode"), input=b"Danke.").stdout
+    assert not list(tmp_path.iterdir())
 
 
 @pytest.mark.parametrize("graphs", [False, True])
@@ -84,17 +151,6 @@ def test_the_cuda_backends_logic_gives_the_same_results(trained, monkeypatch, op
     with mock.patch("nc.system.api.choose_backend", return_value=backend):
         system = nc.System.load(trained)
     assert_as_on_plain_pytorch(system, trained, options)
-
-
-@pytest.mark.skipif(not onednn.VECTORS, reason="needs oneDNN")
-@pytest.mark.parametrize(("rows", "inputs", "outputs"), [(3, 8, 8), (50, 8, 24), (333, 24, 8)])
-def test_onednns_product_and_its_gradients_equal_pytorchs(rows, inputs, outputs):
-    sizes = (rows, inputs), (outputs, inputs), (outputs,)
-    tensors = [torch.randn(size, requires_grad=True) for size in sizes]
-    ours, theirs = onednn.Product.apply(*tensors), F.linear(*tensors)
-    torch.testing.assert_close(ours, theirs)
-    gradients = [torch.autograd.grad(y.sin().sum(), tensors) for y in (ours, theirs)]
-    torch.testing.assert_close(*gradients, atol=1e-3, rtol=1e-4)
 
 
 def test_dropout_drops_its_share_and_keeps_the_mean():
@@ -113,7 +169,8 @@ def test_steps_stay_on_the_device_and_never_read_from_it():
     """Fake tensors refuse to mix devices, and have no values for the host to wait for."""
     letters, device = toy.letters(), torch.device("meta")
     backend = cuda.CudaBackend(device, torch.float32, None, False)
-    with FakeTensorMode(), torch.inference_mode():
+    grammar = Grammar(letters, device)
+    with FakeTensorMode(allow_non_fake_inputs=True), torch.inference_mode():
         with device:
             direct, lm = (toy.random_model(r, letters, letters).network for r in ("direct", "lm"))
             ids, some = torch.zeros(4, 7, dtype=torch.long), torch.zeros(2, dtype=torch.long)
@@ -121,27 +178,23 @@ def test_steps_stay_on_the_device_and_never_read_from_it():
         for network in (direct, lm):
             network.decoder.sinusoids = network.decoder.sinusoids.to(device)
             network.use(backend.ops)
-            network.freeze()
         direct.encoder.sinusoids = direct.decoder.sinusoids
         source = Padded(ids, ids == 0)
+
+        def stepper(network, read):
+            return Stepper.start(network, backend, read, backend.cache(network, 4, 5, 3, False))
+
         partial = {
-            "channel": LexiconScorer(lexicon, source, len(letters), 5),
-            "lm": LanguageModelScorer([backend.stepper(lm, None, 4, 5)]),
+            "channel": LexiconScorer.start(lexicon, source, len(letters), 5),
+            "lm": LanguageModelScorer(stepper(lm, None)),
         }
-        rules = Rules(
-            Weights(features={"direct": 1, "channel": 0.3, "lm": 0.5}), 5, 10, 8, some, some
-        )
-        search = BeamSearch(
-            Scorers(DirectScorer([backend.stepper(direct, source, 4, 5)]), partial),
-            rules,
-            source.mask,
-            backend,
-        )
+        weights = Weights(features={"direct": 1, "channel": 0.3, "lm": 0.5})
+        rules = Rules(weights, 5, 10, 8, grammar, Margins(4, 4))
+        scorers = Scorers(DirectScorer((stepper(direct, source),)), partial)
+        search = BeamSearch.start(rules, scorers, source.mask, 3)
         for _ in range(2):
-            search._reserve(1)
-            search._step()
-            search._select(some)
-    assert {tensor.device for tensor in (*search._live, *search._finished)} == {device}
+            search = backend.select(search.step(backend), some)
+    assert {leaf.device for leaf in tree_leaves(search) if torch.is_tensor(leaf)} == {device}
 
 
 @pytest.mark.parametrize(

@@ -148,7 +148,7 @@ def test_an_lm_with_a_bos_token_reads_it_before_the_usual_start():
     system = toy.system_of([toy.random_model("direct", letters, letters)], lm=lm)
     [best] = system.translate(["ab"], nbest=2)
     fed = pad([[0, *letters.encode([best.text])[0]]])
-    expected = float(plain.network.token_log_probs(None, fed)[0, 1:].sum().detach())
+    expected = float(toy.PLAIN.score(plain.network, None, fed)[0, 1:].sum().detach())
     assert best.log_probs["lm"] == pytest.approx(expected, abs=1e-3)
     assert system.score(["ab"], [best.text])[0]["lm"] == pytest.approx(expected, abs=1e-3)
 

@@ -6,8 +6,8 @@ import torch.nn.functional as F
 import toy
 
 import nc
-from nc.backends.cache import TreeCache
-from nc.backends.cpu import CompactingCache, CpuOps
+from nc.backends import choose_backend, cuda
+from nc.backends.stepper import Stepper
 from nc.models import ops
 from nc.models.config import architecture
 from nc.models.lexicon import Lexicon
@@ -16,38 +16,51 @@ from nc.models.network import Transformer
 from nc.text.batches import pad
 
 LETTERS = toy.letters()
+BACKENDS = {
+    "plain": lambda: choose_backend("cpu", plain=True),
+    "cpu": lambda: choose_backend("cpu"),
+    "cuda's logic": lambda: cuda.CudaBackend(torch.device("cpu"), torch.float32, None, False),
+}
 SHAPES = [
     ("direct", {}),
     ("direct", {"pre_norm": False, "tied_output": False, "output_bias": True}),
+    ("direct", {"activation": "gelu", "lead_in": 3, "tied_source": True}),
     ("lm", {}),
+    ("lm", {"activation": "silu", "lead_in": 3}),
     ("lm", {"tied_projections": False}),
     ("lm", {"bands": []}),
 ]
 
 
 @pytest.mark.parametrize(("role", "shape"), SHAPES)
-@pytest.mark.parametrize("kind", [TreeCache, CompactingCache])
+@pytest.mark.parametrize("kind", BACKENDS)
 @torch.no_grad()
-def test_cached_equals_uncached_as_beams_branch_and_sentences_leave(role, shape, kind):
+def test_cached_equals_uncached_as_beams_branch_and_die_and_sentences_leave(role, shape, kind):
+    backend = BACKENDS[kind]()
     network = toy.random_model(role, LETTERS, LETTERS, **shape).network
+    network.use(backend.ops)
     source = pad([[5, 6, 7, 0], [8, 0], [9, 4, 0]]) if role != "lm" else None
-    memory, cache = network.encode(source), kind(network, 3, 4)
-    history = torch.zeros(3, 4, 1, dtype=torch.long)
+    stepper = Stepper.start(network, backend, source, backend.cache(network, 3, 4, 25, False))
+    history, is_alive = torch.zeros(3, 4, 0, dtype=torch.long), torch.ones(3, 4, dtype=torch.bool)
     for step in range(25):
         if step == 11:
             kept = torch.tensor([0, 2])
-            cache.select(kept)
-            history = history[kept]
-            source, memory = source and source.rows(kept), memory and memory.select(kept)
-        cache.reserve(1)
-        cached = network.step(history[..., -1], cache, memory)
-        for beam in range(4):
-            uncached = network(source, history[:, beam].roll(-1, 1))[:, -1]
-            torch.testing.assert_close(cached[:, beam], uncached, atol=1e-4, rtol=0)
-        parents = torch.randint(4, history.shape[:2])
-        cache.follow(parents)
-        history = history.gather(1, parents[..., None].expand_as(history))
-        history = torch.cat([history, torch.randint(2, len(LETTERS), (len(history), 4, 1))], 2)
+            stepper, history, is_alive = backend.select((stepper, history, is_alive), kept)
+            source = source and source.rows(kept)
+        cached, stepper = stepper.log_probs(packing := backend.packing(is_alive))
+        states = [network(source, F.pad(history[:, beam], (0, 1)))[:, -1] for beam in range(4)]
+        uncached = network.tokens.log_probs(torch.stack(states, 1))
+        torch.testing.assert_close(
+            packing.unpack(cached)[is_alive], uncached[is_alive], atol=1e-4, rtol=0
+        )
+        parents = is_alive.float().multinomial(4, replacement=True)
+        tokens, is_alive = (
+            torch.randint(2, len(LETTERS), parents.shape),
+            torch.rand(parents.shape) < 0.6,
+        )
+        is_alive[:, step % 4] = True
+        stepper = stepper.advance(parents, tokens)
+        history = torch.cat([ops.take(history, parents), tokens[..., None]], 2)
 
 
 @pytest.mark.parametrize(("role", "shape"), SHAPES)
@@ -56,9 +69,9 @@ def test_the_softmax_sums_to_one_and_all_its_forms_agree(role, shape):
     hidden, tokens = torch.randn(300, 16), torch.randint(len(LETTERS), (300, 3))
     log_probs = network.tokens.log_probs(hidden)
     torch.testing.assert_close(log_probs.exp().sum(1), torch.ones(300))
-    torch.testing.assert_close(network.pick(hidden, tokens), log_probs.gather(1, tokens))
+    torch.testing.assert_close(network.tokens.pick(hidden, tokens), log_probs.gather(1, tokens))
     expected = F.nll_loss(log_probs, tokens[:, 0], reduction="sum")
-    torch.testing.assert_close(network.loss(hidden, tokens[:, 0], 0.0), expected)
+    torch.testing.assert_close(network.tokens.loss(hidden, tokens[:, 0], 0.0), expected)
 
 
 @pytest.mark.parametrize("shape", [{}, {"tied_output": False, "output_bias": True}])
@@ -72,27 +85,32 @@ def test_the_softmax_of_common_tokens_is_an_upper_bound(shape):
 
 
 @pytest.mark.parametrize(("role", "shape"), SHAPES)
-@pytest.mark.parametrize("sentences", [1, 30])
-def test_a_network_scores_alike_in_training_and_frozen(role, shape, sentences):
-    network = toy.random_model(role, LETTERS, LETTERS, **shape).network
-    source, target = (
-        pad([[*torch.randint(2, len(LETTERS), (9 - i % 5,)).tolist(), 0] for i in range(sentences)])
-        for _ in range(2)
-    )
-    source = None if role == "lm" else source
-    in_training = network.train().token_log_probs(source, target)
-    network.use(CpuOps())
-    network.eval().requires_grad_(False).freeze()
-    with torch.inference_mode():
-        frozen = network.token_log_probs(source, target)
-    torch.testing.assert_close(frozen, in_training, atol=1e-4, rtol=0)
+def test_a_network_scores_alike_in_training_and_compiled(role, shape):
+    trained, adopted = (toy.random_model(role, LETTERS, LETTERS, **shape) for _ in range(2))
+    trained.network.train().use((backend := choose_backend("cpu")).ops)
+    backend.adopt(adopted)
+    for sentences, longest in ((1, 5), (30, 9), (2, 40)):
+        source, target = (
+            pad(
+                [
+                    [*torch.randint(2, len(LETTERS), (n - i % 5,)).tolist(), 0]
+                    for i in range(sentences)
+                ]
+            )
+            for n in (longest, longest + 2)
+        )
+        source = None if role == "lm" else source
+        in_training = toy.PLAIN.score(trained.network, source, target)
+        with torch.inference_mode():
+            compiled = backend.score(adopted.network, source, target)
+        torch.testing.assert_close(compiled, in_training, atol=1e-4, rtol=0)
 
 
 def test_the_smoothed_loss_and_its_gradients_equal_pytorchs():
     network = toy.random_model("direct", LETTERS, LETTERS).network
     hidden, tokens = torch.randn(77, 16, requires_grad=True), torch.randint(len(LETTERS), (77,))
     inputs = hidden, network.tokens.table
-    ours = network.loss(hidden, tokens, 0.1)
+    ours = network.tokens.loss(hidden, tokens, 0.1)
     theirs = F.cross_entropy(hidden @ inputs[1].T, tokens, reduction="sum", label_smoothing=0.1)
     torch.testing.assert_close(ours, theirs)
     torch.testing.assert_close(
@@ -103,17 +121,28 @@ def test_the_smoothed_loss_and_its_gradients_equal_pytorchs():
 def test_every_band_gets_a_gradient_even_when_unused():
     network = toy.random_model("lm", LETTERS, LETTERS, tied_projections=False).network.train()
     target = torch.tensor([[2, 3, 0]])
-    network.loss(network(None, target)[0], target[0], 0.0).backward()
+    network.tokens.loss(network(None, target)[0], target[0], 0.0).backward()
     assert all(weight.grad is not None for weight in network.parameters())
 
 
 @pytest.mark.parametrize(("size", "k"), list(itertools.product([3, 170, 4001], [1, 10, 100])))
 def test_top_k_equals_pytorchs(size, k):
-    scores = torch.randn(4, 3, size)
-    scores[0, :, -1] = 9
+    scores = torch.randn(12, size)
+    scores[:3, -1] = 9
     values, indices = ops.top_k(scores, k)
     assert values.equal(scores.topk(min(k, size)).values)
     assert values.equal(scores.gather(-1, indices))
+
+
+@pytest.mark.parametrize("size", [30, 4000, 4001])
+def test_top_k_passes_over_barred_tokens(size):
+    scores, kinds, penalties = torch.randn(9, size), torch.arange(9) % 3, torch.zeros(3, size)
+    scores[:, [7, 11]], scores[:, 5] = 9, -9
+    penalties[1, [7, 11]] = penalties[2] = -torch.inf
+    penalties[2, 5] = 0
+    values, indices = ops.top_k(scores, 10, penalties, kinds)
+    assert values.equal((scores + penalties[kinds]).topk(10).values)
+    assert indices[2, 0] == 5
 
 
 def test_the_big_preset_is_the_papers():

@@ -1,5 +1,6 @@
 import itertools
 import math
+from typing import NamedTuple
 
 import numpy as np
 import pytest
@@ -8,12 +9,15 @@ import torch
 import toy
 
 import nc
-from nc.backends import choose_backend
 from nc.models.lexicon import Lexicon
 from nc.scoring import prefixes
 from nc.search import beam
-from nc.search.beam import BeamSearch, Rules, Scorers
+from nc.search.beam import BeamSearch, Scorers
 from nc.search.followers import LexiconScorer
+from nc.search.grammar import Grammar
+from nc.search.rescoring import Rescoring
+from nc.search.rules import Margins, Rules
+from nc.search.running import finish
 from nc.selection.weights import Weights
 from nc.system import searcher
 from nc.text.batches import pad
@@ -21,6 +25,7 @@ from nc.text.sentences import Pairs, Sentences
 from nc.text.vocabulary import EOS
 
 MODES = [{"mode": "direct"}, {}, {"exact": True}, {"mode": "rerank", "list_size": 8}]
+EVERYDAY = toy.ROOT / "tests/fixtures/everyday.tsv"
 LINES = ["abc", "z", "hello world", "the quick brown fox jumps", "qq"]
 
 
@@ -30,8 +35,8 @@ def forced(system, role, source, ids):
     ids = [*ids[-2::-1], EOS] if role == "r2l" else ids
     read, predicted = (ids, source) if role == "channel" else (source, ids)
     with torch.no_grad():
-        rows = model.network.token_log_probs(
-            None if role == "lm" else pad([read]), pad([predicted])
+        rows = toy.PLAIN.score(
+            model.network, None if role == "lm" else pad([read]), pad([predicted])
         )
     return float(rows.sum())
 
@@ -102,8 +107,8 @@ def plain_search(system, line, beams, k2, channel, weights, finish):
     live, finished = [[]], []
 
     def score(ids):
-        own = direct.network.token_log_probs(pad([source]), pad([ids])).sum()
-        prior = lm.network.token_log_probs(None, pad([ids])).sum()
+        own = toy.PLAIN.score(direct.network, pad([source]), pad([ids])).sum()
+        prior = toy.PLAIN.score(lm.network, None, pad([ids])).sum()
         others = weights["channel"] * channel(source, ids) + weights["lm"] * prior
         return float(own / len(ids) + others / len(source))
 
@@ -155,7 +160,8 @@ def test_exact_search_loses_nothing_by_its_bounds(bundled, monkeypatch, weight):
 
 @pytest.mark.parametrize("line", [APPLE, "Mir ist es gleich, wer morgen kommt."])
 def test_the_default_search_equals_a_plain_reference(bundled, line):
-    ids, probs = (table.tolist() for table in bundled.models.direct[0].lexicon)
+    table = bundled.models.direct[0].lexicon
+    ids, probs = table.ids.tolist(), table.probs.tolist()
 
     def lexicon(source, prefix):
         words = [EOS, *(token for token in prefix if token != EOS)]
@@ -173,14 +179,14 @@ def test_the_default_search_equals_a_plain_reference(bundled, line):
         return (direct / len(target) + (channel + 2 * lm) / len(source)) / len(target) ** 0.2
 
     [found] = toy.hypotheses(
-        bundled, [line], beam=3, k2=6, channel_weight=1, lm_weight=2, lenpen=0.2
+        bundled, [line], beam=3, nbest=2, k2=6, channel_weight=1, lm_weight=2, lenpen=0.2
     )
     assert [one.ids for one in found] == sorted(finished, key=score, reverse=True)
     assert found[0].score == pytest.approx(score(found[0].ids), abs=1e-4)
 
 
 def test_the_noisy_channel_beats_plain_beam_search(bundled):
-    rows = (toy.ROOT / "tests/fixtures/everyday.tsv").read_text("utf-8").splitlines()
+    rows = EVERYDAY.read_text("utf-8").splitlines()
     sources, references = zip(*(row.split("\t") for row in rows), strict=True)
     plain, noisy = (
         sacrebleu.corpus_bleu(
@@ -191,44 +197,61 @@ def test_the_noisy_channel_beats_plain_beam_search(bundled):
     assert noisy.score > plain.score + 1
 
 
-class Scripted:
+class Scripted(NamedTuple):
     """A direct model that prefers 2 to 3 as the first token, and then ends."""
 
-    def __init__(self):
-        self.has_begun = False
+    has_begun: bool = False
 
-    def log_probs(self):
+    def log_probs(self, packing):
         probs = [0.98, 0, 0.01, 0.01] if self.has_begun else [0.0, 0, 0.6, 0.4]
-        return torch.tensor([[probs]]).log()
+        return torch.tensor([probs]).log(), self
 
     def advance(self, parents, tokens):
-        self.has_begun = True
-
-    def reserve(self, steps):
-        pass
+        return Scripted(True)
 
 
 def test_the_channel_changes_which_prefix_survives():
-    none = torch.tensor([], dtype=torch.long)
-    rules = Rules(Weights(features={"direct": 1, "channel": 1}), 1, 2, 1, none, none)
+    grammar = Grammar(toy.letters("ab"), torch.device("cpu"))
+    rules = Rules(Weights(features={"direct": 1, "channel": 1}), 1, 2, 1, grammar)
     source = pad([[7, EOS]])
     lexicon = Lexicon(torch.tensor([[0], [0], [5], [7]]), torch.ones(4, 1))
 
-    def only_finished(**scorers):
-        tokens = (
-            BeamSearch(Scorers(Scripted(), **scorers), rules, source.mask, choose_backend("cpu"))
-            .run()
-            .tokens
-        )
-        return tokens[0, :, :2].tolist()
+    def only_finished(partial, rescoring=None):
+        search = BeamSearch.start(rules, Scorers(Scripted(), partial, rescoring), source.mask, 3)
+        return finish(search, toy.PLAIN).tokens.tolist()
 
     def channel(sentences, prefixes, floors):
         return torch.where(prefixes[:, 0] == 3, -1.0, -9.0)
 
     # With one beam, the direct model's only hypothesis starts with 2: no reranking could give 3.
-    assert only_finished() == [[2, EOS]]
-    assert only_finished(rescorers={"channel": channel}) == [[3, EOS]]
-    assert only_finished(partial={"channel": LexiconScorer(lexicon, source, 8, 1)}) == [[3, EOS]]
+    assert only_finished({}) == [[[EOS, EOS, 2]]]
+    assert only_finished({}, Rescoring.start({"channel": channel}, source.ids, 1)) == [
+        [[EOS, EOS, 3]]
+    ]
+    assert only_finished({"channel": LexiconScorer.start(lexicon, source, 8, 1)}) == [
+        [[EOS, EOS, 3]]
+    ]
+
+
+@pytest.mark.parametrize("mode", ["direct", "online"])
+def test_pruning_spares_rows_and_keeps_nearly_every_winner(mode, monkeypatch):
+    system, rows = nc.System.load(device="cpu", plain=True), []
+    lines = [row.split("\t")[0] for row in EVERYDAY.read_text("utf-8").splitlines()]
+    packing = system.models.backend.packing
+
+    def counted(is_alive):
+        rows[-1] += int(is_alive.sum())
+        return packing(is_alive)
+
+    def translate():
+        rows.append(0)
+        return [one.text for one in system.translate(lines, mode=mode)]
+
+    monkeypatch.setattr(system.models.backend, "packing", counted)
+    pruned = translate()
+    monkeypatch.setattr(Margins, "suited", lambda beams, is_plain: None)
+    assert sum(a == b for a, b in zip(pruned, translate(), strict=True)) >= 0.9 * len(lines)
+    assert rows[0] < 0.8 * rows[1]
 
 
 @pytest.mark.parametrize("options", MODES)
@@ -318,7 +341,7 @@ def test_running_out_of_memory_shrinks_the_batch(toy_system, monkeypatch):
 
 def test_heavy_weights_rank_prefixes_as_lighter_ones_do(bundled):
     def finished(channel, lm):
-        [found] = toy.hypotheses(bundled, [APPLE], channel_weight=channel, lm_weight=lm)
+        [found] = toy.hypotheses(bundled, [APPLE], nbest=2, channel_weight=channel, lm_weight=lm)
         return sorted(one.ids for one in found)
 
     assert finished(2, 4) == finished(0.25, 0.5) != finished(0.01, 0.02)

@@ -59,6 +59,9 @@ def pairs(count, seed=0):
     return [" ".join(row) for row in rows], [" ".join(map(DICTIONARY.get, row)) for row in rows]
 
 
+PLAIN = choose_backend("cpu", plain=True)
+
+
 def write_lines(path, lines):
     path.write_text("".join(f"{line}\n" for line in lines), encoding="utf-8")
     return path
@@ -113,10 +116,9 @@ def random_model(role, source, target, seed=0, **shape):
 
 def system_of(direct, device="cpu", **others):
     backend = choose_backend(device, precision="float32")
-    direct = [backend.adopt(model, frozen=False) for model in direct]
+    direct = [backend.adopt(model) for model in direct]
     scorers = {
-        role: ModelScorer(role, [backend.adopt(model, frozen=False)], backend)
-        for role, model in others.items()
+        role: ModelScorer(role, [backend.adopt(model)], backend) for role, model in others.items()
     }
     return System(SystemConfig(), Models(direct, scorers, backend))
 

@@ -10,7 +10,7 @@ from nc.backends.devices import choose_device
 from nc.backends.plain import Backend
 from nc.errors import Error
 
-Precision = Literal["float32", "float16", "bfloat16"]
+Precision = Literal["float32", "float16", "bfloat16", "int8"]
 
 
 def choose_backend(
@@ -25,7 +25,10 @@ def choose_backend(
     if threads is not None and not (isinstance(threads, int) and 1 <= threads <= 1024):
         raise Error("`threads=` must be from 1 to 1024")
     device = choose_device(device)
+    if precision == "int8" and (plain or device.type != "cpu"):
+        raise Error("`precision=int8` needs `device=cpu`, and is not plain PyTorch")
     if device.type == "cuda" and not plain:
         return CudaBackend(device, getattr(torch, precision or "float16"), threads, cuda_graphs)
-    kind = Backend if plain else CpuBackend
-    return kind(device, getattr(torch, precision or "float32"), threads)
+    if plain or precision in ("float16", "bfloat16"):
+        return Backend(device, getattr(torch, precision or "float32"), threads)
+    return CpuBackend(device, threads, quantises=precision == "int8")

@@ -1,91 +1,112 @@
-"""The keys and values of a beam search, kept as a tree so that no step has to reorder them."""
+"""The keys and values of a beam search, kept as a tree so that no step has to reorder them.
+
+Each step adds one slot for each beam, and a beam attends to the slots of its ancestors. When beams
+are reordered, only the mask changes. A step calls `opened`, `extend` for each layer, and `follow`.
+"""
+
+from typing import NamedTuple, Self
 
 import torch
 from torch import Tensor
 
+from nc.models.attention import KeysValues
 from nc.models.network import Transformer
+from nc.models.ops import take
 
-KEY_ALIGNMENT = 16  # fused attention is far faster on a multiple of this many keys
-_STEPS_AHEAD = 6
+_KEY_ALIGNMENT = 16  # CUDA's fused attention wants a multiple of this many keys
 
 
-class TreeCache:
-    """Each step appends one slot for each beam, and a beam attends to the slots of its ancestors.
+class GrowingCache(NamedTuple):
+    layers: list[KeysValues]
+    mask: Tensor  # [B, K, N]: 0 at a beam's ancestors, else -inf
+    own_slots: Tensor  # [B, K, K]: the mask of the slots that a step adds
+    position: Tensor  # [B, 1]
 
-    When beams are reordered, only `mask` changes. `reserve` is the one method that changes a
-    shape between selections; `begin_step`, `extend` and `follow` work in place, so CUDA can
-    replay them.
-    """
+    @classmethod
+    def empty(cls, network: Transformer, sentences: int, beams: int) -> Self:
+        own = network.additive(torch.eye(beams, dtype=torch.bool, device=network.device))
+        own = own.repeat(sentences, 1, 1)
+        position = own.new_zeros(sentences, 1, dtype=torch.long)
+        return cls(_zeros(network, sentences, 0), own[..., :0], own, position)
 
-    def __init__(self, network: Transformer, sentences: int, beams: int) -> None:
-        shape, like = network.shape, network.decoder.sinusoids
-        self._stored = like.new_zeros(
-            shape.decoder_layers, 2, sentences, shape.heads, 0, shape.width // shape.heads
-        )
-        self._mask = like.new_zeros(sentences, beams, 0)  # [B, K, N]: 0 at ancestors, else -inf
-        self._used = 0  # slots that are filled or reserved
-        self._beams = torch.arange(beams, device=like.device)
-        self._slots = self._beams.clone()  # where the next step writes
-        self._position = self._beams.new_zeros(1)
+    def opened(self) -> Self:
+        mask = torch.cat([self.mask, self.own_slots], 2)
+        return self._replace(layers=list(self.layers), mask=mask)
 
     @property
-    def size(self) -> torch.Size:
-        """Sentences and beams."""
-        return self._mask.shape[:2]
+    def visible(self) -> Tensor:
+        return self.mask
 
-    def reserve(self, steps: int) -> None:
-        """Make room for `steps` more steps."""
-        needed = steps * len(self._beams)
-        if self._used + needed > self._mask.shape[-1]:
-            self._rebuild(torch.arange(len(self._mask), device=self._mask.device), steps)
-        self._used += needed
+    def extend(self, layer: int, keys: Tensor, values: Tensor) -> KeysValues:
+        old_keys, old_values = self.layers[layer]
+        self.layers[layer] = torch.cat([old_keys, keys], 1), torch.cat([old_values, values], 1)
+        return self.layers[layer]
 
-    def select(self, sentences: Tensor) -> None:
-        self._rebuild(sentences, 0)
+    def follow(self, parents: Tensor) -> Self:
+        """Beam k of each sentence now continues beam `parents[:, k]`."""
+        return self._replace(mask=take(self.mask, parents), position=self.position + 1)
 
-    def begin_step(self) -> tuple[Tensor, Tensor]:
-        """The new tokens' position [1] and attention mask [B, 1, K, N]."""
-        self._mask.scatter_(2, self._slots[:, None].expand(len(self._mask), -1, 1), 0.0)
-        return self._position, self._mask[:, None, :, : _aligned(self._used)]
+    def compacted(self, sentences: Tensor) -> Self:
+        """Just these sentences, without the slots of dead branches, which are most."""
+        mask = self.mask.index_select(0, sentences)
+        dead = mask.amax(1) < 0  # [B, N]
+        slots = dead.argsort(dim=1, stable=True)[:, : int((~dead).sum(1).max())]
+        rows = (sentences[:, None] * mask.shape[2] + slots).flatten()
 
-    def extend(self, layer: int, keys_values: Tensor) -> Tensor:
-        """Store [2, B, H, K, D/H], and return the window [2, B, H, N, D/H]."""
-        stored = self._stored[layer]
-        self._store(stored, keys_values)
-        return stored[..., : _aligned(self._used), :]
+        def kept(stored: Tensor) -> Tensor:
+            return stored.flatten(0, 1).index_select(0, rows).unflatten(0, slots.shape)
 
-    def follow(self, parents: Tensor) -> None:
-        """End a step: beam k of each sentence now continues beam `parents[:, k]`."""
-        self._mask.copy_(self._mask.gather(1, parents[..., None].expand_as(self._mask)))
-        self._slots += len(self._beams)
-        self._position += 1
+        return type(self)(
+            [(kept(keys), kept(values)) for keys, values in self.layers],
+            mask.gather(2, slots[:, None].expand(-1, mask.shape[1], -1)),
+            self.own_slots[: len(sentences)],
+            self.position[: len(sentences)],
+        )
 
-    def _store(self, stored: Tensor, keys_values: Tensor) -> None:
-        stored.index_copy_(3, self._slots, keys_values)
 
-    def _slots_to_keep(self, mask: Tensor) -> Tensor:
-        return torch.arange(self._used, device=mask.device).expand(len(mask), -1)
+class FixedCache(NamedTuple):
+    """Has room for a whole search and is written in place, so a step changes no shape."""
 
-    def _rebuild(self, sentences: Tensor, steps: int) -> None:
-        mask = self._mask[sentences, :, : self._used]
-        slots = self._slots_to_keep(mask)
-        self._used = slots.shape[1]
-        layers, _, _, heads, _, head_width = self._stored.shape
-        size = _aligned(self._used + max(steps, _STEPS_AHEAD) * len(self._beams))
-        # Unused slots are masked, so any finite content will do: gather slot 0 for them.
-        stored = self._stored
-        if self._used:
-            padded = torch.nn.functional.pad(slots, (0, size - self._used))
-            head_starts = sentences[:, None] * heads + torch.arange(heads, device=mask.device)
-            rows = (head_starts[..., None] * stored.shape[4] + padded[:, None]).flatten()
-            stored = stored.view(2 * layers, -1, head_width).index_select(1, rows)
-            self._stored = stored.view(layers, 2, len(sentences), heads, size, head_width)
-        else:
-            self._stored = stored.new_zeros(layers, 2, len(sentences), heads, size, head_width)
-        self._mask = mask.new_full((*mask.shape[:2], size), -torch.inf)
-        self._mask[..., : self._used] = mask.gather(2, slots[:, None].expand(-1, mask.shape[1], -1))
-        self._slots = self._beams + self._used
+    layers: list[KeysValues]
+    mask: Tensor  # [B, K, N]
+    slots: Tensor  # [B, K]: where the next step writes
+    position: Tensor  # [B, 1]
+    used: int  # attention reads no further
+
+    @classmethod
+    def empty(
+        cls, network: Transformer, sentences: int, beams: int, steps: int, is_replayed: bool
+    ) -> Self:
+        size, like = _aligned(steps * beams), network.decoder.sinusoids
+        slots = torch.arange(beams, device=like.device).repeat(sentences, 1)
+        mask = like.new_full((sentences, beams, size), -torch.inf)
+        position = slots.new_zeros(sentences, 1)
+        return cls(_zeros(network, sentences, size), mask, slots, position, size * is_replayed)
+
+    def opened(self) -> Self:
+        mask = self.mask.scatter(2, self.slots[..., None], 0.0)
+        return self._replace(mask=mask, used=self.used + mask.shape[1])
+
+    @property
+    def visible(self) -> Tensor:
+        return self.mask[..., : _aligned(self.used)]
+
+    def extend(self, layer: int, keys: Tensor, values: Tensor) -> KeysValues:
+        keys, values = (
+            stored.index_copy_(1, self.slots[0], new)[:, : _aligned(self.used)]
+            for stored, new in zip(self.layers[layer], (keys, values), strict=True)
+        )
+        return keys, values
+
+    def follow(self, parents: Tensor) -> Self:
+        mask, slots = take(self.mask, parents), self.slots + parents.shape[1]
+        return self._replace(mask=mask, slots=slots, position=self.position + 1)
+
+
+def _zeros(network: Transformer, sentences: int, slots: int) -> list[KeysValues]:
+    zeros, size = network.decoder.sinusoids.new_zeros, (sentences, slots, network.shape.width)
+    return [(zeros(size), zeros(size)) for _ in network.decoder.blocks]
 
 
 def _aligned(slots: int) -> int:
-    return slots + -slots % KEY_ALIGNMENT
+    return slots + -slots % _KEY_ALIGNMENT

@@ -1,37 +1,34 @@
-"""The CPU backend: operations where PyTorch's default leaves much speed unused."""
+"""The CPU backend: ONNX Runtime decodes, and PyTorch trains with two operations swapped."""
 
+import os
+from collections.abc import Callable
 from contextlib import AbstractContextManager
+from copy import copy
+from typing import Any, Self
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from nc.backends import onednn
-from nc.backends.cache import KEY_ALIGNMENT, TreeCache
-from nc.backends.plain import Backend
+from nc.backends.onnx.compiler import Compiler, Settings
+from nc.backends.plain import Backend, Result, State, Step
 from nc.models.network import Transformer
-from nc.models.ops import Ops
+from nc.models.ops import Ops, attend, join_heads, split_heads
 
 
 class CpuOps(Ops):
-    pack = staticmethod(onednn.pack)
-    linear = staticmethod(onednn.linear)
-
-    def align(self, keys_values: Tensor, mask: Tensor | None) -> tuple[Tensor, Tensor | None]:
-        """Filling the last vector triples attention's speed."""
-        if not (missing := -keys_values.shape[-2] % KEY_ALIGNMENT):
-            return keys_values, mask
-        longer = None if mask is None else F.pad(mask, (0, missing), value=-torch.inf)
-        return F.pad(keys_values, (0, 0, 0, missing)), longer
-
-    def attend(self, queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor | None) -> Tensor:
+    @staticmethod
+    def attend(
+        queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor | None, heads: int
+    ) -> Tensor:
         if not queries.requires_grad:
-            return super().attend(queries, keys, values, mask)
+            return attend(queries, keys, values, mask, heads)
         # On sentences, the fused kernel and its gradient take twice as long as these products.
+        queries, keys, values = (split_heads(one, heads) for one in (queries, keys, values))
         if mask is None:
             mask = queries.new_full((queries.shape[2], keys.shape[2]), -torch.inf).triu(1)
         scores = torch.add(mask, queries @ keys.mT, alpha=keys.shape[-1] ** -0.5)
-        return scores.softmax(-1) @ values
+        return join_heads(scores.softmax(-1) @ values)
 
     def dropout(self, x: Tensor, rate: float) -> Tensor:
         # Drawing random numbers is the slow part, so each 64-bit draw serves eight elements.
@@ -41,27 +38,50 @@ class CpuOps(Ops):
         return x * noise.ge_(dropped).mul_(256 / (256 - dropped))
 
 
-class CompactingCache(TreeCache):
-    """Drops the slots of dead branches, which are most. Steps have to be reserved one by one."""
-
-    def _store(self, stored: Tensor, keys_values: Tensor) -> None:
-        # A slice is four times as fast as an index.
-        stored[..., self._used - len(self._beams) : self._used, :] = keys_values
-
-    def _slots_to_keep(self, mask: Tensor) -> Tensor:
-        dead = mask.amax(1) < 0  # [B, N]
-        return dead.argsort(dim=1, stable=True)[:, : int((~dead).sum(1).max())]
-
-
 class CpuBackend(Backend):
     ops = CpuOps()
-    cache_type = CompactingCache
-    # A step's operations are too small to share out, so each core takes whole batches. More
-    # workers than these would only queue for the interpreter.
-    most_workers = 4
+    # A step's operations are too small to share out, so each core takes whole batches.
+    most_workers = 16
+
+    def __init__(self, device: torch.device, threads: int | None, quantises: bool) -> None:
+        super().__init__(device, torch.float32, threads)
+        self._quantises, self._compiler = quantises, Compiler()
+
+    def unquantised(self) -> Self:
+        twin = copy(self)
+        twin._quantises = False
+        return twin
+
+    def call(self, function: Callable[..., Result], *arguments: Any) -> Result:
+        # Whole sentences have rows enough to repay packing, which spares wide weights a copy.
+        packs = self.is_narrow or self._quantises
+        return self._compiler.call(self._settings(packs), function, *arguments)
+
+    def call_often(self, function: Callable[..., Result], *arguments: Any) -> Result:
+        return self._compiler.call(self._settings(packs=True), function, *arguments)
+
+    def linear(self, x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+        return self._compiler.call(self._settings(packs=False), F.linear, x, weight, bias)
+
+    def fuses(self, network: Transformer, rows: int) -> bool:
+        """Wide networks stay apart, so that all kinds of search share their packed weights."""
+        return self.is_narrow
+
+    def repeat(self, step: Step[State], state: State, steps: int, is_fused: bool) -> State:
+        if not is_fused:
+            return super().repeat(step, state, steps, is_fused)
+        return self._compiler.repeat(self._settings(packs=True), step, state, steps)
+
+    def _settings(self, packs: bool) -> Settings:
+        # A program keeps its threads, so there are just two kinds: for one core, and for all.
+        is_alone = self.is_narrow or torch.get_num_threads() == 1
+        return Settings(1 if is_alone else self.threads, self._quantises, packs)
 
     def training_precision(self, network: Transformer) -> AbstractContextManager:
         """bfloat16 where the processor multiplies in it, and the products are large enough."""
         features: dict = getattr(torch.cpu, "get_capabilities", dict)()
         is_native = features.get("avx512_bf16") or features.get("amx_bf16")
+        # oneDNN would keep a thousand kernels, one for each shape of batch, in gigabytes.
+        for name in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
+            os.environ.setdefault(name, "64")
         return torch.autocast("cpu", torch.bfloat16, bool(is_native) and network.shape.width >= 128)

@@ -4,11 +4,14 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from functools import cache
+from typing import Any
 
+import optree
 import torch
 from torch import Tensor
 
-from nc.backends.plain import Backend, Step
+from nc.backends.cache import FixedCache
+from nc.backends.plain import Backend, State, Step
 from nc.models.network import Transformer
 from nc.models.ops import Ops
 
@@ -18,12 +21,12 @@ _TURN = threading.RLock()  # callers' threads share the free memory and the grap
 
 
 class CudaOps(Ops):
-    logits_at_once = 1 << 27
     reads_values = False
 
 
 class CudaBackend(Backend):
     ops = CudaOps()
+    logits_at_once = 1 << 27
     tokens_at_once = 1 << 16
     pretrained_logits_at_once = 1 << 28
     lines_at_once = 20_000
@@ -38,14 +41,40 @@ class CudaBackend(Backend):
         unused = torch.cuda.memory_reserved(self.device) - torch.cuda.memory_allocated(self.device)
         return 1_000_000, (torch.cuda.mem_get_info(self.device)[0] + unused) // 2
 
-    def recorder(self, network: Transformer, rows: int) -> Callable[[Step], Step] | None:
+    def cache(
+        self, network: Transformer, sentences: int, beams: int, steps: int, is_fused: bool
+    ) -> FixedCache:
+        steps += network.shape.lead_in is not None
+        return FixedCache.empty(network, sentences, beams, steps, is_fused)
+
+    def fuses(self, network: Transformer, rows: int) -> bool:
         shape = network.shape
         weights = shape.width * (network.target_size + shape.decoder_layers * 4 * shape.ffn)
-        is_bound_by_launches = rows * weights < _REPLAY_BELOW
-        return graph_recorder(self.device).record if self.graphs and is_bound_by_launches else None
+        return self.graphs and rows * weights < _REPLAY_BELOW
 
-    def reader(self) -> Callable[[Tensor], Tensor | None]:
-        return LateReader().exchange
+    def repeat(self, step: Step[State], state: State, steps: int, is_fused: bool) -> State:
+        reader, step = LateReader(), self._replayed(step) if is_fused else step
+        for _ in range(steps):
+            goes_on, state = step(state)
+            if (earlier := reader.exchange(goes_on)) is not None and not earlier:
+                break
+        return state
+
+    def _replayed(self, step: Step[State]) -> Step[State]:
+        """It writes the next state over the last one, so it can be recorded once."""
+        replay: Callable[[], None] | None = None
+        goes_on = torch.ones((), dtype=torch.bool, device=self.device)
+
+        def in_place(state: State) -> tuple[Tensor, State]:
+            nonlocal replay
+            if replay:
+                replay()
+            else:
+                recorder = graph_recorder(self.device)
+                replay = recorder.record(lambda: _overwrite((goes_on, state), step(state)))
+            return goes_on, state
+
+        return in_place
 
     def training_precision(self, network: Transformer) -> AbstractContextManager:
         return torch.autocast("cuda", torch.bfloat16)
@@ -54,6 +83,12 @@ class CudaBackend(Backend):
     def running(self, threads: int) -> Iterator[None]:
         with _TURN, torch.cuda.device(self.device), super().running(threads):
             yield
+
+
+def _overwrite(state: Any, following: Any) -> None:
+    for old, new in zip(optree.tree_leaves(state), optree.tree_leaves(following), strict=True):
+        if isinstance(old, Tensor) and old is not new:
+            old.copy_(new)
 
 
 class LateReader:
@@ -80,7 +115,7 @@ class _Recorder:
             square = torch.ones(16, 16, device=device)
             torch.addmm(square[0], square, square)
 
-    def record(self, step: Step) -> Step:
+    def record(self, step: Callable[[], None]) -> Callable[[], None]:
         """Run `step` once, and return a call that runs it again at the cost of one launch."""
         graph = torch.cuda.CUDAGraph()
         # The step runs for real first, which also warms up what the recording will call.

@@ -30,7 +30,12 @@ def choose_device(name: str | torch.device = "auto") -> torch.device:
 
 def is_out_of_memory(error: BaseException) -> bool:
     # Only CUDA's allocator has an exception type of its own.
-    marks = ("DefaultCPUAllocator", "std::bad_alloc", "could not create a primitive")
-    return isinstance(error, torch.OutOfMemoryError | MemoryError) or (
-        isinstance(error, RuntimeError) and any(mark in str(error) for mark in marks)
+    marks = (
+        "DefaultCPUAllocator",
+        "std::bad_alloc",
+        "could not create a primitive",
+        "Failed to allocate memory",
+    )
+    return isinstance(error, torch.OutOfMemoryError | MemoryError) or any(
+        mark in str(error) for mark in marks
     )

@@ -5,36 +5,39 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from typing import TypeVar
+from typing import Any, Self, TypeVar
 
 import numpy as np
+import optree
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
-from nc.backends.cache import TreeCache
+from nc.backends.cache import FixedCache, GrowingCache
 from nc.backends.devices import is_out_of_memory
-from nc.backends.stepper import Stepper
 from nc.errors import Error
-from nc.models.lexicon import Lexicon
+from nc.models.adaptive import AdaptiveSoftmax
 from nc.models.model import Model
 from nc.models.network import Transformer
 from nc.models.ops import Ops
+from nc.models.packing import AllBeams, LiveBeams, Packing
 from nc.text.batches import Forest, Padded, by_length
 
 log = logging.getLogger(__name__)
 
 Result = TypeVar("Result")
-Step = Callable[[], None]
+State = TypeVar("State")
+Step = Callable[[State], tuple[Tensor, State]]  # gives whether to go on, and the next state
 
 OVERHEAD_TOKENS = 10  # what a sentence costs a search whatever its length, in logits above all
-_NARROW = 256  # up to this width, a few sentences' operations are too small to share out
+_NARROW = 256
 _FEWEST_TO_SHARE = 4  # sentences for each worker
 _FIRST_PROCESS = os.getpid()
 
 
 class Backend:
     ops = Ops()
-    cache_type = TreeCache
+    logits_at_once = 1 << 20  # few enough for a CPU's cache
     tokens_at_once = 2048  # what a model reads in one call: few enough for a CPU's cache
     pretrained_logits_at_once = 1 << 25
     lines_at_once = 4000  # enough to sort into batches of like length
@@ -49,28 +52,91 @@ class Backend:
         """Take note of a network that will run here."""
         self._widest = max(self._widest, width)
 
-    def adopt(self, model: Model, frozen: bool = True) -> Model:
-        """Make a model ready to decode with. Once `frozen`, it can't be trained or saved."""
+    @property
+    def is_narrow(self) -> bool:
+        """Whether a few sentences' operations are too small to share out among threads."""
+        return self._widest <= _NARROW
+
+    def adopt(self, model: Model) -> Model:
+        """Make a model ready to decode with. It can then no longer be trained."""
         self.expect(model.network.shape.width)
         with self.running(self.threads):
             model.network.to(self.device, self.dtype).eval().requires_grad_(False).use(self.ops)
-            if frozen:
-                model.network.freeze()
-            if model.lexicon:
-                model.lexicon = Lexicon(*(table.to(self.device) for table in model.lexicon))
+            if isinstance(model.network.tokens, AdaptiveSoftmax):
+                model.network.tokens.freeze()
+            model.lexicon = model.lexicon and model.lexicon.to(self.device)
         return model
 
-    def stepper(
-        self, network: Transformer, source: Padded | None, sentences: int, beams: int
-    ) -> Stepper:
-        return Stepper(network, source, self.cache_type(network, sentences, beams))
+    def unquantised(self) -> Self:
+        """For the same models, where their scores have to be exact."""
+        return self
+
+    def call(self, function: Callable[..., Result], *arguments: Any) -> Result:
+        """Run a function of tensors that reads no values, and so can be compiled."""
+        return function(*arguments)
+
+    def call_often(self, function: Callable[..., Result], *arguments: Any) -> Result:
+        """The same for a step, whose few rows make it worth preparing the weights."""
+        return function(*arguments)
+
+    def linear(self, x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+        """A matrix product in a network that is not ours."""
+        return F.linear(x, weight, bias)
+
+    def cache(
+        self, network: Transformer, sentences: int, beams: int, steps: int, is_fused: bool
+    ) -> GrowingCache | FixedCache:
+        return GrowingCache.empty(network, sentences, beams)
+
+    def packing(self, is_alive: Tensor) -> Packing:
+        return LiveBeams.of(is_alive) if self.ops.reads_values else AllBeams(is_alive.shape[1])
+
+    def fuses(self, network: Transformer, rows: int) -> bool:
+        """Whether a search's steps, if they read no values, are best run without Python."""
+        return False
+
+    def repeat(self, step: Step[State], state: State, steps: int, is_fused: bool) -> State:
+        """Take up to that many steps. A backend may notice one step late that it is to stop."""
+        for _ in range(steps):
+            goes_on, state = step(state)
+            if not goes_on:
+                break
+        return state
+
+    def select(self, state: State, sentences: Tensor) -> State:
+        """Every tensor in `state`, with only these sentences."""
+        sentences = sentences.to(self.device, non_blocking=True)
+
+        def selected(part: Any) -> Any:
+            if isinstance(part, GrowingCache):
+                return part.compacted(sentences)
+            return part.index_select(0, sentences) if isinstance(part, Tensor) else part
+
+        return optree.tree_map(selected, state, is_leaf=lambda one: isinstance(one, GrowingCache))  # type: ignore[arg-type, return-value]
 
     def score(self, network: Transformer, source: Padded | None, target: Padded | Forest) -> Tensor:
-        """The log-probability of each token [B, T], or of each edge [R]."""
-        source = source and source.to(self.device)
+        """The log-probability of each token [B, T], with 0 at padding, or of each edge [R]."""
+        source, target = source and source.to(self.device), target.to(self.device)
         if isinstance(target, Forest):
-            return network.edge_log_probs(source, target.to(self.device))
-        return network.token_log_probs(source, target.to(self.device))
+            if network.shape.lead_in is not None:
+                target = target.under(network.shape.lead_in)
+            states = self.call(network.edge_states, source, target)
+            return self.pick(network, states, target.edge_tokens)
+        states = self.call(network.forward, source, target.ids)
+        picked = self.pick(network, states.flatten(0, 1), target.ids.flatten())
+        return picked.view_as(target.ids).masked_fill(~target.mask, 0)
+
+    def pick(self, network: Transformer, hidden: Tensor, tokens: Tensor) -> Tensor:
+        """The log-probabilities of `tokens` [R] after `hidden` [R, D]."""
+        tiles = self.tiles(network, hidden, tokens[:, None])
+        return torch.cat([self.call(network.tokens.pick, *tile) for tile in tiles])[:, 0]
+
+    def tiles(
+        self, network: Transformer, hidden: Tensor, tokens: Tensor
+    ) -> Iterator[tuple[Tensor, Tensor]]:
+        """Runs of rows whose logits take bounded memory."""
+        rows = max(256, 1 << (self.logits_at_once // network.target_size).bit_length())
+        return zip(hidden.split(rows), tokens.split(rows), strict=True)
 
     def beam_tokens(self, networks: Sequence[Transformer]) -> int:
         """Source tokens times beams in a batch that these networks step through."""
@@ -83,15 +149,7 @@ class Backend:
 
     def _search_limits(self) -> tuple[int, int]:
         """The most beam tokens that pay, and the bytes that a batch may take."""
-        return 14_000, 600 << 20
-
-    def recorder(self, network: Transformer, rows: int) -> Callable[[Step], Step] | None:
-        """What runs a step once and returns a faster way to repeat it, if there is one."""
-        return None
-
-    def reader(self) -> Callable[[Tensor], Tensor | None]:
-        """What hands a tensor of each step to the host. It may give an earlier step's, or None."""
-        return lambda tensor: tensor
+        return 10_000, (600 << 20) // (1 if self.threads <= 2 else 2)
 
     def training_precision(self, network: Transformer) -> AbstractContextManager:
         return nullcontext()
@@ -108,7 +166,7 @@ class Backend:
         if workers > 1:
             tokens = min(tokens, max(tokens // 4, int(lengths.sum()) // (2 * workers)))
         batches = list(by_length(lengths, tokens))
-        is_light = len(batches) == 1 and workers > 1 and self._widest <= _NARROW
+        is_light = len(batches) == 1 and workers > 1 and self.is_narrow
         if is_light:
             batches = _shares(batches[0], lengths, min(workers, len(lengths) // _FEWEST_TO_SHARE))
         workers = max(1, min(workers, len(batches)))

@@ -1,45 +1,60 @@
 """A network that reads the beams of a search one token at a time."""
 
-import torch
+from typing import NamedTuple, Self
+
 from torch import Tensor
 
-from nc.backends.cache import TreeCache
+from nc.backends.cache import FixedCache, GrowingCache
+from nc.backends.plain import Backend
+from nc.models.attention import Memory
 from nc.models.network import Transformer
+from nc.models.packing import Packing
 from nc.text.batches import Padded
 
 
-class Stepper:
-    """Each step calls either `log_probs` or `pick`, once, and then `advance`."""
+class Stepper(NamedTuple):
+    """Each step calls either `log_probs` or `pick`, and then `advance` on what that returned."""
 
-    def __init__(self, network: Transformer, source: Padded | None, cache: TreeCache) -> None:
-        self._network, self._cache = network, cache
-        self._memory = network.encode(source)
-        self._latest = torch.full(cache.size, network.shape.start_id, device=network.device)
-        if network.shape.lead_in is not None:
-            cache.reserve(1)
-            network.step(torch.full_like(self._latest, network.shape.lead_in), cache, self._memory)
-            cache.follow(torch.zeros_like(self._latest))
+    network: Transformer
+    backend: Backend
+    memory: Memory | None
+    cache: GrowingCache | FixedCache
+    latest: Tensor  # [B, K]
 
-    def log_probs(self) -> Tensor:
-        """Of every next token, [B, K, V]."""
-        return self._network.tokens.log_probs(self._states())
+    @classmethod
+    def start(
+        cls,
+        network: Transformer,
+        backend: Backend,
+        source: Padded | None,
+        cache: GrowingCache | FixedCache,
+    ) -> Self:
+        memory = backend.call(network.encode, source) if source else None
+        first = cache.position.new_zeros(cache.mask.shape[:2])
+        stepper = cls(network, backend, memory, cache, first + network.shape.start_id)
+        if network.shape.lead_in is None:
+            return stepper
+        leading = stepper._replace(latest=first + network.shape.lead_in)
+        _, led_in = leading.log_probs(backend.packing(first == 0))
+        return led_in.advance(first, stepper.latest)
 
-    def pick(self, tokens: Tensor) -> Tensor:
-        """The log-probabilities of some next tokens, [B, K, n]."""
-        states = self._states().flatten(0, 1)
-        return self._network.pick(states, tokens.flatten(0, 1)).view_as(tokens)
+    def log_probs(self, packing: Packing) -> tuple[Tensor, Self]:
+        """Of every next token, [R, V]."""
+        return self.backend.call_often(Stepper._step, self, packing, None)
 
-    def reserve(self, steps: int) -> None:
-        self._cache.reserve(steps)
+    def pick(self, packing: Packing, tokens: Tensor) -> tuple[Tensor, Self]:
+        """The log-probabilities of some next tokens, [R, n]."""
+        return self.backend.call_often(Stepper._step, self, packing, tokens)
 
-    def advance(self, parents: Tensor, tokens: Tensor) -> None:
-        self._cache.follow(parents)
-        self._latest.copy_(tokens)
+    def advance(self, parents: Tensor, tokens: Tensor) -> Self:
+        return self._replace(cache=self.cache.follow(parents), latest=tokens)
 
-    def select(self, sentences: Tensor) -> None:
-        self._memory = self._memory.select(sentences) if self._memory else None
-        self._cache.select(sentences)
-        self._latest = self._latest[sentences]
-
-    def _states(self) -> Tensor:
-        return self._network.step(self._latest, self._cache, self._memory)
+    def _step(self, packing: Packing, tokens: Tensor | None) -> tuple[Tensor, Self]:
+        """In attention, beams lie along the query axis."""
+        network, cache = self.network, self.cache.opened()
+        embedded = network.tokens.embed(packing.pack(self.latest))
+        position, mask = cache.position[0], cache.visible[:, None]
+        states = network.decoder(embedded, position, mask, self.memory, cache, packing)
+        softmax = network.tokens
+        found = softmax.log_probs(states) if tokens is None else softmax.pick(states, tokens)
+        return found, self._replace(cache=cache)

@@ -76,7 +76,7 @@ def decode(
         counts["doubtful"] += (confidence or 0) < DOUBTFUL_BELOW
         return text
 
-    size = system.models.backend.lines_at_once * 5 // max(decoder.options.hypotheses, 5)
+    size = system.models.backend.lines_at_once * 10 // max(decoder.options.hypotheses, 10)
     size *= ranks.count()
     lines: Iterable[tuple[int, str]] = enumerate(read_side(input, sides[0], encoding))
     is_file = on_disk(input).is_file() and input != STANDARD_STREAM

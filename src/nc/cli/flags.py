@@ -53,7 +53,7 @@ class SystemFlags:
     device: Device = "auto"
     threads: Threads = None
     precision: Precision | None = None
-    """Of our own models. By default, float16 on CUDA and float32 on CPU."""
+    """Of our own models. By default, float16 on CUDA and float32 on CPU, where int8 is faster."""
 
     def load(
         self, needs_direct: bool = True, source: Path | None = None, target: Path | None = None

@@ -72,7 +72,7 @@ def tune_decoding(
     @cache
     def trials_on_beam(direct: FeatureSet) -> Trials:
         lists = trials_on("rerank", direct).lists
-        rows = np.flatnonzero(lists.nbest.indices < DecodingOptions().beam)
+        rows = np.flatnonzero(lists.nbest.indices < DecodingOptions().beams)
         return Trials(replace(lists, nbest=lists.nbest.take(rows)), metric)
 
     def trials_for(features: FeatureSet) -> list[Trials]:

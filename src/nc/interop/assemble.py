@@ -86,7 +86,7 @@ def lexicon_from_models(direct: Model, channel: Model, backend: Backend, sentenc
 
 
 def _greedy(model: Model, texts: list[str], backend: Backend) -> list[str]:
-    scorers = {"direct": ModelScorer("direct", [backend.adopt(model, frozen=False)], backend)}
+    scorers = {"direct": ModelScorer("direct", [backend.adopt(model)], backend)}
     searcher = Searcher(scorers, PLAIN, DecodingOptions(mode="direct", beam=1), backend)
     found = searcher.search(Sentences(texts))
     return found.best(PLAIN).pairs.targets.texts()

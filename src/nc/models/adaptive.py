@@ -5,20 +5,17 @@ softmax's head predicts a token of the first band or the name of a later one.
 """
 
 import itertools
-from typing import NamedTuple
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from nc.models.config import Architecture
-from nc.models.ops import Linear, Module, Ops, log_softmax
+from nc.models.ops import Linear, Module, log_softmax
 from nc.models.softmax import embedding_table
 
-_FEW_ROWS = 16  # for so few, computing every band is quicker than choosing
 
-
-class Band(Module):
+class Band(nn.Module):
     def __init__(self, shape: Architecture, number: int, start: int, end: int) -> None:
         super().__init__()
         self.start, self.size = start, end - start
@@ -34,18 +31,10 @@ class Band(Module):
         place = offset.clamp(0, self.size - 1)
         return place, place == offset
 
-    def tail(self) -> "_Tail":
-        return _Tail(self.narrow.weight if self.narrow else self.widen.weight.T, self.table)
-
-
-class _Tail(NamedTuple):
-    """The softmax over a later band's tokens, given that the head chose the band."""
-
-    narrow: Tensor
-    table: Tensor
-
-    def log_probs(self, hidden: Tensor, ops: Ops) -> Tensor:
-        return log_softmax(ops.linear(ops.linear(hidden, self.narrow), self.table))
+    def log_probs(self, hidden: Tensor) -> Tensor:
+        """Of a later band's tokens, given that the head chose the band."""
+        narrow = self.narrow.weight if self.narrow else self.widen.weight.T
+        return log_softmax(F.linear(F.linear(hidden, narrow), self.table))
 
 
 class AdaptiveSoftmax(Module):
@@ -56,11 +45,11 @@ class AdaptiveSoftmax(Module):
         self.bands = nn.ModuleList(self._bands)
         self.band_names = embedding_table(len(shape.bands), shape.width)
         self._frozen_input: Tensor | None = None
-        self._frozen_output: tuple[Tensor, list[_Tail]] | None = None
+        self._frozen_head: Tensor | None = None
 
     def freeze(self) -> None:
-        (head, tails), pack = self._output(), self.ops.pack
-        self._frozen_output = pack(head), [_Tail(*map(pack, tail)) for tail in tails]
+        """Join the tables once, for weights that will no longer change or move."""
+        self._frozen_head = self._head()
         self._frozen_input = torch.cat([band.widen(band.table) for band in self._bands])
 
     def embed(self, tokens: Tensor) -> Tensor:
@@ -72,44 +61,39 @@ class AdaptiveSoftmax(Module):
             place, inside = band.locate(tokens)
             narrow.append(F.embedding(place, band.table) * inside[..., None])
         widen = torch.cat([band.widen.weight for band in self._bands], dim=1)
-        return self.ops.linear(torch.cat(narrow, dim=-1), widen)
+        return F.linear(torch.cat(narrow, dim=-1), widen)
 
     def log_probs(self, hidden: Tensor) -> Tensor:
         """[..., D] to [..., V], in float32."""
-        (head, tails), common = self._output(), self._bands[0].size
-        in_head = log_softmax(self.ops.linear(hidden, head))
+        first, *later = self._bands
+        in_head = log_softmax(F.linear(hidden, self._head()))
         in_tails = [
-            tail.log_probs(hidden, self.ops) + in_head[..., name, None]
-            for name, tail in enumerate(tails, common)
+            band.log_probs(hidden) + in_head[..., name, None]
+            for name, band in enumerate(later, first.size)
         ]
-        return torch.cat([in_head[..., :common], *in_tails], dim=-1)
+        return torch.cat([in_head[..., : first.size], *in_tails], dim=-1)
 
     def pick(self, hidden: Tensor, tokens: Tensor) -> Tensor:
         """The log-probabilities of `tokens` [R, n] after `hidden` [R, D]."""
-        if not self.training and len(hidden) <= _FEW_ROWS:
-            return self.log_probs(hidden).gather(1, tokens)
-        (head, tails), (first, *later) = self._output(), self._bands
-        in_head, in_tail = tokens, torch.zeros_like(tokens, dtype=torch.float32)
-        for name, (band, tail) in enumerate(zip(later, tails, strict=True), first.size):
+        first, *later = self._bands
+        in_head, in_tail = tokens, 0 * tokens.float()
+        for name, band in enumerate(later, first.size):
             place, inside = band.locate(tokens)
             in_head = in_head.masked_fill(inside, name)
             if self.ops.reads_values or self.training:
                 rows = inside.any(1).nonzero()[:, 0]
-                picked = tail.log_probs(hidden[rows], self.ops).gather(1, place[rows])
+                picked = band.log_probs(hidden[rows]).gather(1, place[rows])
                 in_tail = in_tail.index_add(0, rows, picked * inside[rows])
             else:
-                in_tail = in_tail + tail.log_probs(hidden, self.ops).gather(1, place) * inside
-        return log_softmax(self.ops.linear(hidden, head)).gather(1, in_head) + in_tail
+                in_tail = in_tail + band.log_probs(hidden).gather(1, place) * inside
+        return log_softmax(F.linear(hidden, self._head())).gather(1, in_head) + in_tail
 
     def loss(self, hidden: Tensor, tokens: Tensor, smoothing: float) -> Tensor:
         """The summed cross-entropy. Smoothing would need every band for every token."""
         assert smoothing == 0
         return -self.pick(hidden, tokens[:, None]).sum()
 
-    def _output(self) -> tuple[Tensor, list[_Tail]]:
-        """The head's table, and the tails."""
-        first, *later = self._bands
-        return self._frozen_output or (
-            torch.cat([first.table, self.band_names]),
-            [band.tail() for band in later],
-        )
+    def _head(self) -> Tensor:
+        if self._frozen_head is not None:
+            return self._frozen_head
+        return torch.cat([self._bands[0].table, self.band_names])

@@ -4,28 +4,24 @@ from typing import NamedTuple, Protocol
 
 from torch import Tensor
 
-from nc.models.ops import Linear, Module, Ops
+from nc.models.ops import Linear, Module
+from nc.models.packing import Packing
+
+KeysValues = tuple[Tensor, Tensor]  # each [B, N, D]
 
 
 class Cache(Protocol):
     """The keys and values of earlier steps. A backend decides how they are kept."""
 
-    def begin_step(self) -> tuple[Tensor, Tensor]:
-        """The new tokens' position and attention mask."""
-
-    def extend(self, layer: int, keys_values: Tensor) -> Tensor:
+    def extend(self, layer: int, keys: Tensor, values: Tensor) -> KeysValues:
         """Store the new tokens' keys and values, and return all that they may attend to."""
 
 
 class Memory(NamedTuple):
     """An encoded source as a decoder reads it: once a sentence, however many beams there are."""
 
-    keys_values: list[Tensor]  # for each layer [2, B, H, S, D/H]
+    layers: list[KeysValues]
     mask: Tensor  # [B, 1, 1, S]: 0 at real tokens, -inf at padding
-
-    def select(self, sentences: Tensor) -> "Memory":
-        kept = [layer.index_select(1, sentences) for layer in self.keys_values]
-        return Memory(kept, self.mask[sentences])
 
 
 class SelfAttention(Module):
@@ -36,16 +32,13 @@ class SelfAttention(Module):
         self.out = Linear(width, width)
 
     def forward(
-        self, x: Tensor, mask: Tensor | None, cache: Cache | None = None, layer: int = 0
+        self, x: Tensor, mask: Tensor | None, packing: Packing, cache: Cache | None, layer: int
     ) -> Tensor:
         """With no `mask`, each position sees those before it."""
-        qkv = _split_heads(self.qkv(x), 3, self.heads)
-        if cache is None:
-            queries, keys_values = qkv.split([1, 2])
-            return self.out(
-                _attend(self.ops, queries.squeeze(0), *self.ops.align(keys_values, mask))
-            )
-        return self.out(_attend(self.ops, qkv[0], cache.extend(layer, qkv[1:]), mask))
+        queries, keys, values = packing.unpack(self.qkv(x)).chunk(3, -1)
+        if cache is not None:
+            keys, values = cache.extend(layer, keys, values)
+        return self.out(packing.pack(self.ops.attend(queries, keys, values, mask, self.heads)))
 
 
 class CrossAttention(Module):
@@ -56,19 +49,9 @@ class CrossAttention(Module):
         self.key_value = Linear(width, 2 * width)
         self.out = Linear(width, width)
 
-    def remember(self, encoded: Tensor) -> Tensor:
-        return self.ops.align(_split_heads(self.key_value(encoded), 2, self.heads), None)[0]
+    def remember(self, encoded: Tensor) -> KeysValues:
+        return self.key_value(encoded).chunk(2, -1)
 
-    def forward(self, x: Tensor, keys_values: Tensor, mask: Tensor) -> Tensor:
-        queries = self.query(x).unflatten(-1, (self.heads, -1)).transpose(1, 2)
-        return self.out(_attend(self.ops, queries, keys_values, mask))
-
-
-def _split_heads(x: Tensor, parts: int, heads: int) -> Tensor:
-    """[B, T, parts * D] to [parts, B, H, T, D/H]."""
-    return x.unflatten(-1, (parts, heads, -1)).permute(2, 0, 3, 1, 4)
-
-
-def _attend(ops: Ops, queries: Tensor, keys_values: Tensor, mask: Tensor | None) -> Tensor:
-    keys, values = keys_values.unbind()
-    return ops.attend(queries, keys, values, mask).transpose(1, 2).flatten(2)
+    def forward(self, x: Tensor, source: KeysValues, mask: Tensor, packing: Packing) -> Tensor:
+        queries = packing.unpack(self.query(x))
+        return self.out(packing.pack(self.ops.attend(queries, *source, mask, self.heads)))

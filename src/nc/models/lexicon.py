@@ -1,7 +1,7 @@
 """IBM Model 1: a sparse table of p(source token | target token), the channel's cheap stand-in."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor
@@ -12,11 +12,15 @@ _ENTRIES = 24
 _PASSES = 8
 
 
-class Lexicon(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Lexicon:
     """The likeliest source tokens of each target token. EOS plays the model's NULL word."""
 
     ids: Tensor  # [V, entries]
     probs: Tensor  # [V, entries]
+
+    def to(self, device: torch.device) -> "Lexicon":
+        return Lexicon(self.ids.to(device), self.probs.to(device))
 
     @classmethod
     def fit(cls, batches: Sequence[tuple[Padded, Padded]], target_size: int) -> "Lexicon":

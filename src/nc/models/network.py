@@ -1,15 +1,13 @@
 """The Transformer. With an encoder it is a translation model, and without one a language model."""
 
-from collections.abc import Iterator
-
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from nc.models.adaptive import AdaptiveSoftmax
-from nc.models.attention import Cache, Memory
+from nc.models.attention import Memory
 from nc.models.config import Architecture
-from nc.models.ops import Linear, Module, Ops
+from nc.models.ops import Module, Ops, positions_of
 from nc.models.softmax import FullSoftmax, embedding_table
 from nc.models.stack import Stack
 from nc.text.batches import Forest, Padded
@@ -40,14 +38,6 @@ class Transformer(Module):
             if isinstance(module, Module):
                 module.ops = ops
 
-    def freeze(self) -> None:
-        """Lay the weights out for speed. They can then no longer be trained, moved or saved."""
-        self.tokens.freeze()
-        for stack in self._stacks():
-            for layer in stack.modules():
-                if isinstance(layer, Linear):
-                    layer.freeze()
-
     def _stacks(self) -> list[Stack]:
         return [child for child in self.children() if isinstance(child, Stack)]
 
@@ -62,10 +52,7 @@ class Transformer(Module):
         )
         encoded = self.encoder(embedded, mask=mask)
         attentions = (block.get_submodule("cross_attention") for block in self.decoder.blocks)
-        layers = [attention.remember(encoded) for attention in attentions]  # type: ignore[operator]
-        return Memory(
-            layers, F.pad(mask, (0, layers[0].shape[3] - mask.shape[3]), value=-torch.inf)
-        )
+        return Memory([one.remember(encoded) for one in attentions], mask)  # type: ignore[operator]
 
     def forward(self, source: Padded | None, target: Tensor) -> Tensor:
         """The states [B, T, D] that predict each token of `target` [B, T]."""
@@ -73,38 +60,22 @@ class Transformer(Module):
         if self.shape.lead_in is not None:
             previous = F.pad(previous, (1, 0), value=self.shape.lead_in)
         states = self.decoder(self.tokens.embed(previous), memory=self.encode(source))
-        return states[:, -target.shape[1] :]
+        return states if self.shape.lead_in is None else states[:, 1:]
 
-    def token_log_probs(self, source: Padded | None, target: Padded) -> Tensor:
-        """[B, T], with 0 at padding."""
-        picked = self.pick(self(source, target.ids).flatten(0, 1), target.ids.reshape(-1, 1))
-        return picked.view_as(target.ids).masked_fill(~target.mask, 0)
-
-    def edge_log_probs(self, source: Padded | None, forest: Forest) -> Tensor:
-        """[R], with each prefix that sentences share read once."""
-        if self.shape.lead_in is not None:
-            forest = forest.under(self.shape.lead_in)
-        embedded, mask = self.tokens.embed(forest.tokens), self.additive(forest.visible())
+    def edge_states(self, source: Padded | None, forest: Forest) -> Tensor:
+        """The state [R, D] before each edge, with each prefix that sentences share read once."""
+        mask = self.additive(ancestry(forest))
+        embedded = self.tokens.embed(forest.tokens)
         states = self.decoder(embedded, forest.depths, mask, self.encode(source))
-        return self.pick(states.flatten(0, 1)[forest.edge_nodes], forest.edge_tokens[:, None])[:, 0]
-
-    def pick(self, hidden: Tensor, tokens: Tensor) -> Tensor:
-        """The log-probabilities of `tokens` [R, n] after `hidden` [R, D], in bounded memory."""
-        return torch.cat([self.tokens.pick(*tile) for tile in self._tiles(hidden, tokens)])
-
-    def loss(self, hidden: Tensor, tokens: Tensor, smoothing: float) -> Tensor:
-        """The summed cross-entropy of `tokens` [R] after `hidden` [R, D]."""
-        losses = [self.tokens.loss(*tile, smoothing) for tile in self._tiles(hidden, tokens)]
-        return torch.stack(losses).sum()
-
-    def _tiles(self, hidden: Tensor, tokens: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
-        rows = max(256, 1 << (self.ops.logits_at_once // self.target_size).bit_length())
-        return zip(hidden.split(rows), tokens.split(rows), strict=True)
-
-    def step(self, tokens: Tensor, cache: Cache, memory: Memory | None) -> Tensor:
-        """The states [B, K, D] after each beam's latest token. Beams lie along the query axis."""
-        return self.decoder(self.tokens.embed(tokens), *cache.begin_step(), memory, cache)
+        return states.flatten(0, 1)[forest.edge_nodes]
 
     def additive(self, visible: Tensor) -> Tensor:
         """A boolean attention mask as 0 and -inf, which spares each layer converting it."""
         return torch.where(visible, 0.0, -torch.inf).to(self.decoder.sinusoids.dtype)
+
+
+def ancestry(forest: Forest) -> Tensor:
+    """[B, 1, N, N]: a node sees itself and its ancestors."""
+    nodes = positions_of(forest.tokens, 1)
+    last = forest.last_descendants.maximum(nodes)[:, None, None]
+    return (nodes <= nodes[:, None]) & (nodes[:, None] <= last)

@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from nc.models.config import Architecture
-from nc.models.ops import Module, log_softmax
+from nc.models.ops import log_softmax
 
 
 def embedding_table(tokens: int, width: int) -> nn.Parameter:
@@ -15,16 +15,12 @@ def embedding_table(tokens: int, width: int) -> nn.Parameter:
     return nn.Parameter(torch.empty(tokens, width).uniform_(-bound, bound))
 
 
-class FullSoftmax(Module):
+class FullSoftmax(nn.Module):
     def __init__(self, shape: Architecture, vocabulary_size: int) -> None:
         super().__init__()
         self.table = embedding_table(vocabulary_size, shape.width)
         self.output = None if shape.tied_output else embedding_table(vocabulary_size, shape.width)
         self.bias = nn.Parameter(torch.zeros(vocabulary_size)) if shape.output_bias else None
-        self._frozen: Tensor | None = None
-
-    def freeze(self) -> None:
-        self._frozen = self.ops.pack(self._output_table().data)
 
     def embed(self, tokens: Tensor) -> Tensor:
         return F.embedding(tokens, self.table)
@@ -41,11 +37,10 @@ class FullSoftmax(Module):
         """An upper bound on `pick` for `tokens` [R]: the softmax of it and the commonest alone."""
         table = self._output_table()
         own = (hidden * F.embedding(tokens, table)).sum(-1)
-        own += 0 if self.bias is None else self.bias[tokens]
+        own = own if self.bias is None else own + self.bias[tokens]
         bias = None if self.bias is None else self.bias[:common]
-        logits = self.ops.linear(hidden, table[:common], bias)
-        first = logits[:, 0].clone()
-        rivals = first - log_softmax(logits)[:, 0]
+        logits = F.linear(hidden, table[:common], bias)
+        rivals = logits[:, 0] - torch.log_softmax(logits, -1)[:, 0]
         return own - torch.where(tokens < common, rivals, rivals.logaddexp(own))
 
     def loss(self, hidden: Tensor, tokens: Tensor, smoothing: float) -> Tensor:
@@ -53,8 +48,7 @@ class FullSoftmax(Module):
         return _SmoothedCrossEntropy.apply(self._logits(hidden), tokens[:, None], smoothing)
 
     def _logits(self, hidden: Tensor) -> Tensor:
-        table = self._output_table() if self._frozen is None else self._frozen
-        return self.ops.linear(hidden, table, self.bias)
+        return F.linear(hidden, self._output_table(), self.bias)
 
     def _output_table(self) -> Tensor:
         return self.table if self.output is None else self.output

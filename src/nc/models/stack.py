@@ -10,8 +10,10 @@ from torch import Tensor, nn
 from nc import limits
 from nc.models.attention import Cache, CrossAttention, Memory, SelfAttention
 from nc.models.config import Architecture
-from nc.models.ops import Linear, Module
+from nc.models.ops import Linear, Module, positions_of
+from nc.models.packing import Packing, Unpacked
 
+_UNPACKED = Unpacked()
 _ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "relu": torch.relu,
     "gelu": F.gelu,
@@ -48,6 +50,7 @@ class Block(Module):
         mask: Tensor | None,
         memory: Memory | None,
         cache: Cache | None,
+        packing: Packing,
         layer: int,
         dropout_rate: float,
     ) -> Tensor:
@@ -56,10 +59,10 @@ class Block(Module):
             x = x + (self.ops.dropout(change, dropout_rate) if dropout_rate else change)
             return x if self.pre_norm else norm(x)
 
-        x = residual(x, self.self_norm, self.self_attention, mask, cache, layer)
+        x = residual(x, self.self_norm, self.self_attention, mask, packing, cache, layer)
         if memory is not None:
-            source = memory.keys_values[layer], memory.mask
-            x = residual(x, self.cross_norm, self.cross_attention, *source)
+            source = memory.layers[layer], memory.mask
+            x = residual(x, self.cross_norm, self.cross_attention, *source, packing)
         return residual(x, self.ffn_norm, self.feed_forward)
 
 
@@ -82,14 +85,15 @@ class Stack(Module):
         mask: Tensor | None = None,
         memory: Memory | None = None,
         cache: Cache | None = None,
+        packing: Packing = _UNPACKED,
     ) -> Tensor:
-        """[B, T, D] to [B, T, D]. By default, tokens are a sequence that is read causally."""
+        """[B, T, D] or packed [R, D], to the same. By default, tokens are read causally."""
         rate = self.dropout_rate if self.training else 0.0
-        where = slice(embedded.shape[1]) if positions is None else positions
-        x = torch.add(self.sinusoids[where], embedded, alpha=self.scale)
+        positions = positions_of(embedded, 1) if positions is None else positions
+        x = torch.add(F.embedding(positions, self.sinusoids), embedded, alpha=self.scale)
         x = self.ops.dropout(x, rate) if rate else x
         for layer, block in enumerate(self.blocks):
-            x = block(x, mask, memory, cache, layer, rate)
+            x = block(x, mask, memory, cache, packing, layer, rate)
         return self.norm(x)
 
 

@@ -13,7 +13,8 @@ from torch.overrides import TorchFunctionMode
 
 from nc.backends import Backend
 from nc.errors import Error, first_line, import_extra
-from nc.models.ops import Ops, log_softmax
+from nc.models.network import ancestry
+from nc.models.ops import log_softmax
 from nc.scoring.prefix_tree import score_as_trees
 from nc.scoring.scorer import Scorer, score_as_rows
 from nc.text.batches import Forest, Padded, Ragged
@@ -84,9 +85,9 @@ def tag_for(language: str, codes: Collection[str], model: str) -> str:
 class _BackendLinear(TorchFunctionMode):
     """Sends a model's matrix products to the backend, which is twice as fast on some CPUs."""
 
-    def __init__(self, ops: Ops) -> None:
+    def __init__(self, backend: Backend) -> None:
         super().__init__()
-        self._linear = ops.linear
+        self._linear = backend.linear
 
     def __torch_function__(
         self, function: Any, types: Any, inputs: Any = (), keywords: Any = None
@@ -153,7 +154,7 @@ class _Pretrained(Scorer):
 
     def _log_probs(self, **inputs: Tensor) -> Tensor:
         inputs = {name: tensor.to(self._backend.device) for name, tensor in inputs.items()}
-        with _BackendLinear(self._backend.ops):
+        with _BackendLinear(self._backend):
             return log_softmax(self._model(**inputs, use_cache=False).logits)
 
 
@@ -231,7 +232,7 @@ class LanguageModel(_Pretrained):
             log_probs = self._log_probs(
                 input_ids=forest.tokens,
                 position_ids=forest.depths,
-                attention_mask=(~forest.visible()).float() * torch.finfo(torch.float32).min,
+                attention_mask=(~ancestry(forest)).float() * torch.finfo(torch.float32).min,
             )
             return log_probs.flatten(0, 1)[forest.edge_nodes, forest.edge_tokens]
 

@@ -45,18 +45,20 @@ class ChannelRescorer:
 
         Both make shapes depend on the data, which costs a CPU nothing and makes a GPU wait.
         """
-        network, longest = self._network, int(source.mask.sum(1).max())
+        network, backend = self._network, self._backend
+        longest = int(source.mask.sum(1).max())
         ids, mask = source.ids[:, :longest], source.mask[:, :longest]
-        states = network(read, ids)
+        states = backend.call(network.forward, read, ids)
         hopeless = mask.new_zeros(len(ids))
         if floors is not None and isinstance(network.tokens, FullSoftmax):
             common = max(1, network.target_size // _COMMON_SHARE)
-            bounds = network.tokens.pick_at_most(states.flatten(0, 1), ids.flatten(), common)
+            flat = states.flatten(0, 1), ids.flatten()
+            bounds = backend.call(network.tokens.pick_at_most, *flat, common)
             hopeless = bounds.view_as(ids).where(mask, 0).sum(1) < floors - _ROUNDING
         needed = mask & ~hopeless[:, None]
         log_probs = torch.zeros_like(ids, dtype=torch.float32)
         if needed.any():
-            log_probs[needed] = network.pick(states[needed], ids[needed][:, None])[:, 0]
+            log_probs[needed] = backend.pick(network, states[needed], ids[needed])
         return log_probs.sum(1).masked_fill_(hopeless, -torch.inf)
 
 

@@ -1,15 +1,19 @@
 """What a search has to put into each translation, whether its models like it or not."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
+from nc.models.ops import positions_of, take
+from nc.models.packing import Packing
+from nc.search.grammar import NEVER, Grammar
 from nc.text.batches import pad
-from nc.text.vocabulary import EOS, UNK, Vocabulary
+from nc.text.vocabulary import EOS, UNK
 
-NEVER = -torch.inf
+_PLACES_STEP = 4  # each number of places for required tokens is compiled apart
 
 
 class Demand(NamedTuple):
@@ -18,51 +22,61 @@ class Demand(NamedTuple):
     barred: Sequence[int] = ()  # unless they are required or in the prefix
 
 
-class Constraints:
-    """Follows the beams, and knows which required tokens each one still lacks."""
+class Constraints(NamedTuple):
+    """Follows the beams, and knows which required tokens each one still lacks.
 
-    def __init__(
-        self, demands: Sequence[Demand], vocabulary: Vocabulary, beams: int, device: torch.device
-    ) -> None:
-        # Lists are padded with UNK, which is never emitted.
+    Lists are padded with UNK, which is never emitted.
+    """
+
+    grammar: Grammar
+    places: int  # C
+    prefixes: Tensor  # [B, P]: what is left of them
+    penalties: Tensor  # [B, V]: -inf at barred and required tokens
+    required: Tensor  # [B, K, C]
+    lacks: Tensor  # [B, K, C]
+    has_just_placed: Tensor  # [B, K]
+
+    @classmethod
+    def start(
+        cls, demands: Sequence[Demand], grammar: Grammar, beams: int, device: torch.device
+    ) -> Self:
         prefixes, required = (
             pad([[*ids, EOS] for ids in lists]).ids.clamp(min=UNK).to(device)
             for lists in ([one.prefix for one in demands], [one.required for one in demands])
         )
-        barred = torch.zeros(len(demands), len(vocabulary), dtype=torch.bool)
-        for row, one in zip(barred, demands, strict=True):
-            row[[*one.barred, *one.required]] = True
-        self._prefixes, self._barred = prefixes, barred.to(device)
-        self._continuations = torch.tensor(
-            vocabulary.continuations, dtype=torch.long, device=device
-        )
-        self.required = required[:, None].repeat(1, beams, 1)  # [B, K, C]
-        self._lacks = self.required != UNK  # [B, K, C]
-        self._has_just_placed = torch.zeros_like(self._lacks[..., 0])
-        self._steps = 0
+        required = F.pad(required, (0, -required.shape[1] % _PLACES_STEP), value=UNK)
+        required = required[:, None].repeat(1, beams, 1)
+        penalties = torch.zeros(len(demands), grammar.size, dtype=torch.float32)
+        for row, one in zip(penalties, demands, strict=True):
+            row[[*one.barred, *one.required]] = NEVER
+        lacks = required != UNK
+        none = torch.zeros_like(lacks[..., 0])
+        return cls(grammar, lacks.shape[2], prefixes, penalties.to(device), required, lacks, none)
 
     @property
     def prefix_lengths(self) -> Tensor:
-        return (self._prefixes != UNK).sum(1, keepdim=True)
+        return (self.prefixes != UNK).sum(1, keepdim=True)
 
-    def restrict(self, totals: Tensor, steps_left: Tensor) -> Tensor:
-        """Bar tokens in `totals` [B, K, V], and take the required ones' [B, K, C] out of it."""
-        forced = self._prefixes[:, min(self._steps, self._prefixes.shape[1] - 1), None, None]
-        is_forced, forced = forced != UNK, forced.expand(-1, totals.shape[1], 1)
-        of_forced = totals.gather(2, forced)
-        of_required = totals.gather(2, self.required).masked_fill_(~self._lacks | is_forced, NEVER)
-
-        lacking = self._lacks.sum(-1)
-        ending = totals[..., EOS].masked_fill((lacking > 0) | is_forced[..., 0], NEVER)
-        totals.masked_fill_(self._barred[:, None], NEVER)
-        continuing = totals[..., self._continuations]
-        totals[..., self._continuations] = continuing.masked_fill_(
-            self._has_just_placed[..., None], NEVER
+    def restrict(
+        self, log_probs: Tensor, packing: Packing, steps_left: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """`log_probs` [R, V] without the barred and required tokens, and the latter's [R, C]."""
+        lacking = self.lacks.sum(-1)
+        forced = self.prefixes[:, :1].expand_as(lacking)
+        is_forced, is_lacking = forced != UNK, lacking > 0
+        may_place = packing.pack(self.lacks & ~is_forced[..., None])
+        of_required = log_probs.gather(1, packing.pack(self.required)).masked_fill(
+            ~may_place, NEVER
         )
-        totals.masked_fill_((lacking >= steps_left)[..., None] | is_forced, NEVER)
-        totals.scatter_(2, forced, of_forced)
-        totals[..., EOS] = ending
-        return of_required
+
+        has_no_choice = is_forced | (is_lacking & (lacking >= steps_left))
+        states = map(packing.pack, (self.has_just_placed, is_lacking, has_no_choice))
+        penalties = self.penalties[
+            packing.pack(positions_of(lacking, 0)[:, None].expand_as(lacking))
+        ]
+        restricted = log_probs + penalties + self.grammar.penalties_under_demands(*states)
+        forced = packing.pack(forced)[:, None]
+        return restricted.scatter(1, forced, log_probs.gather(1, forced)), of_required
 
     def priorities(self, scores: Tensor, parents: Tensor, tokens: Tensor) -> Tensor:
         """Dynamic beam allocation (Post and Vilar 2018), over candidates [B, n].
@@ -71,26 +85,19 @@ class Constraints:
         take turns at the beam. So one that has placed a token is not crowded out for its cost.
         """
         lacking = self._after(parents, tokens).sum(-1)
-        order = scores.argsort(descending=True)
-        groups = torch.nn.functional.one_hot(lacking.gather(1, order), self._lacks.shape[2])
-        ranks = torch.empty_like(order).scatter_(1, order, (groups.cumsum(1) * groups).sum(-1))
-        turns = ranks * self._lacks.shape[2] + lacking
-        return (-turns.float()).masked_fill_(scores == NEVER, NEVER)
+        order = scores.topk(scores.shape[1]).indices
+        groups = take(lacking, order)[..., None] == torch.arange(self.places, device=order.device)
+        ranks = order.scatter(1, order, (groups.long().cumsum(1) * groups).sum(-1))
+        turns = ranks * self.places + lacking
+        return (-turns).float().masked_fill(scores == NEVER, NEVER)
 
-    def reserve(self, steps: int) -> None:
-        pass
-
-    def advance(self, parents: Tensor, tokens: Tensor) -> None:
-        self._lacks = self._after(parents, tokens)
-        self._has_just_placed = (self.required == tokens[..., None]).any(-1)
-        self._steps += 1
-
-    def select(self, sentences: Tensor) -> None:
-        self._prefixes, self._barred = self._prefixes[sentences], self._barred[sentences]
-        self.required, self._lacks = self.required[sentences], self._lacks[sentences]
-        self._has_just_placed = self._has_just_placed[sentences]
+    def advance(self, parents: Tensor, tokens: Tensor) -> Self:
+        return self._replace(
+            prefixes=F.pad(self.prefixes[:, 1:], (0, 1), value=UNK),
+            lacks=self._after(parents, tokens),
+            has_just_placed=(self.required == tokens[..., None]).any(-1),
+        )
 
     def _after(self, parents: Tensor, tokens: Tensor) -> Tensor:
         """What each of these continuations would lack, [B, n, C]."""
-        inherited = self._lacks.gather(1, parents[..., None].expand(-1, -1, self._lacks.shape[2]))
-        return inherited & (self.required[:, :1] != tokens[..., None])
+        return take(self.lacks, parents) & (self.required[:, :1] != tokens[..., None])

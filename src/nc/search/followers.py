@@ -1,13 +1,17 @@
 """The scorers that follow the beams one token at a time."""
 
 import math
-from collections.abc import Sequence
+from functools import reduce
+from typing import NamedTuple, Self
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from nc.backends.stepper import Stepper
 from nc.models.lexicon import Lexicon
+from nc.models.ops import positions_of, take
+from nc.models.packing import Packing
 from nc.text.batches import Padded
 from nc.text.vocabulary import EOS
 
@@ -16,75 +20,76 @@ from nc.text.vocabulary import EOS
 _UNEXPLAINED = 0.02
 
 
-class _Networks:
-    def __init__(self, steppers: Sequence[Stepper]) -> None:
-        self._steppers = steppers
-
-    def reserve(self, steps: int) -> None:
-        for stepper in self._steppers:
-            stepper.reserve(steps)
-
-    def advance(self, parents: Tensor, tokens: Tensor) -> None:
-        for stepper in self._steppers:
-            stepper.advance(parents, tokens)
-
-    def select(self, sentences: Tensor) -> None:
-        for stepper in self._steppers:
-            stepper.select(sentences)
-
-
-class DirectScorer(_Networks):
+class DirectScorer(NamedTuple):
     """One direct model, or the mean probability of several."""
 
-    def log_probs(self) -> Tensor:
-        first, *others = (stepper.log_probs() for stepper in self._steppers)
-        for other in others:
-            torch.logaddexp(first, other, out=first)
-        return first.sub_(math.log(len(self._steppers))) if others else first
+    steppers: tuple[Stepper, ...]
+
+    def log_probs(self, packing: Packing) -> tuple[Tensor, Self]:
+        each, steppers = zip(*(one.log_probs(packing) for one in self.steppers), strict=True)
+        mean = reduce(torch.logaddexp, each) - math.log(len(each)) if each[1:] else each[0]
+        return mean, self._replace(steppers=steppers)
+
+    def advance(self, parents: Tensor, tokens: Tensor) -> Self:
+        return self._replace(steppers=tuple(one.advance(parents, tokens) for one in self.steppers))
 
 
-class LanguageModelScorer(_Networks):
-    def totals(self, tokens: Tensor, so_far: Tensor) -> Tensor:
-        [stepper] = self._steppers
-        return so_far[..., None] + stepper.pick(tokens)
+class LanguageModelScorer(NamedTuple):
+    stepper: Stepper
+
+    def totals(self, packing: Packing, tokens: Tensor, so_far: Tensor) -> tuple[Tensor, Self]:
+        log_probs, stepper = self.stepper.pick(packing, packing.pack(tokens))
+        return so_far[..., None] + packing.unpack(log_probs), self._replace(stepper=stepper)
+
+    def advance(self, parents: Tensor, tokens: Tensor) -> Self:
+        return self._replace(stepper=self.stepper.advance(parents, tokens))
 
 
-class LexiconScorer:
+class LexiconScorer(NamedTuple):
     """log p(x|prefix) under IBM Model 1, from a running sum for each source token."""
 
-    def __init__(self, lexicon: Lexicon, source: Padded, source_size: int, beams: int) -> None:
-        self._lexicon = lexicon
+    lexicon: Lexicon
+    source_size: int
+    # A source token's sum lives at its first position. Absent tokens share one last column.
+    columns: Tensor  # [B, source vocabulary]
+    counts: Tensor  # [B, 1, S+1]
+    sums: Tensor  # [B, K, S+1]
+    length: Tensor  # [B]
+
+    @classmethod
+    def start(cls, lexicon: Lexicon, source: Padded, source_size: int, beams: int) -> Self:
         sentences, length = source.ids.shape
         positions = torch.arange(length, device=source.ids.device).expand(sentences, -1)
-        # A source token's sum lives at its first position. Absent tokens share one last column.
-        self._columns = source.ids.new_full((sentences, source_size), length)
-        self._columns.scatter_reduce_(1, source.ids, positions, "amin")
-        self._counts = lexicon.probs.new_zeros(sentences, length + 1)
-        self._counts.scatter_add_(1, self._columns.gather(1, source.ids), source.mask.float())
-        self._sums = self._explained(source.ids.new_full((sentences, beams), EOS)) + _UNEXPLAINED
-        self._length = self._counts.new_ones(1)
+        columns = source.ids.new_full((sentences, source_size), length)
+        columns.scatter_reduce_(1, source.ids, positions, "amin")
+        counts = lexicon.probs.new_zeros(sentences, length + 1)
+        counts.scatter_add_(1, columns.gather(1, source.ids), source.mask.float())
+        sums = counts.new_full((sentences, beams, length + 1), _UNEXPLAINED)
+        empty = cls(
+            lexicon, source_size, columns, counts[:, None], sums, counts.new_zeros(sentences)
+        )
+        # EOS is the NULL word, which every prefix has from the start.
+        first = source.ids.new_zeros(sentences, beams)
+        return empty.advance(first, first + EOS)
 
-    def totals(self, tokens: Tensor, so_far: Tensor) -> Tensor:
-        grows = tokens != EOS  # EOS is the NULL word, which every prefix has from the start
-        sums = self._explained(tokens.flatten(1)).unflatten(1, tokens.shape[1:])  # [B, K, n, S+1]
-        sums.mul_(grows[..., None]).add_(self._sums[:, :, None])
-        means = sums.div_((self._length + grows)[..., None])
-        return means.log_().mul_(self._counts[:, None, None]).sum(-1)
+    def totals(self, packing: Packing, tokens: Tensor, so_far: Tensor) -> tuple[Tensor, Self]:
+        sentences = packing.pack(positions_of(tokens, 0)[:, None].expand_as(so_far))
+        offered = packing.pack(tokens)  # [R, n]
+        grows = (offered != EOS).float()
+        columns, probs = self._links(sentences, offered)
+        sums = packing.pack(self.sums)[:, None] + 0 * grows[..., None]  # [R, n, S+1]
+        log_sums = sums.scatter_add(2, columns, probs * grows[..., None]).log()
+        counts = self.counts[sentences]
+        totals = (log_sums * counts).sum(-1) - (self.length[0] + grows).log() * counts.sum(-1)
+        return packing.unpack(totals), self
 
-    def reserve(self, steps: int) -> None:
-        pass
+    def advance(self, parents: Tensor, tokens: Tensor) -> Self:
+        links = self._links(positions_of(tokens, 0), tokens)
+        sums = take(self.sums, parents).scatter_add(2, *links)
+        return self._replace(sums=sums, length=self.length + 1)
 
-    def advance(self, parents: Tensor, tokens: Tensor) -> None:
-        inherited = self._sums.gather(1, parents[..., None].expand_as(self._sums))
-        torch.add(inherited, self._explained(tokens), out=self._sums)
-        self._length += 1
-
-    def select(self, sentences: Tensor) -> None:
-        self._columns, self._counts = self._columns[sentences], self._counts[sentences]
-        self._sums = self._sums[sentences]
-
-    def _explained(self, tokens: Tensor) -> Tensor:
-        """p(each source token | each of `tokens` [B, n]), as [B, n, S+1]."""
-        ids, probs = (torch.embedding(table, tokens) for table in self._lexicon)
-        columns = self._columns.gather(1, ids.flatten(1)).view_as(ids)
-        return probs.new_zeros(*tokens.shape, self._counts.shape[1]).scatter_add_(2, columns, probs)
+    def _links(self, sentences: Tensor, tokens: Tensor) -> tuple[Tensor, Tensor]:
+        """The columns that `tokens` [R, n] add to, and how much: each [R, n, entries]."""
+        ids, probs = F.embedding(tokens, self.lexicon.ids), F.embedding(tokens, self.lexicon.probs)
+        places = sentences[:, None, None] * self.source_size + ids
+        return self.columns.flatten().gather(0, places.flatten()).view_as(ids), probs

@@ -1,35 +1,40 @@
 """All that the beam loop knows about models and weights."""
 
 from collections.abc import Mapping
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol, Self
 
 from torch import Tensor
 
+from nc.models.packing import Packing
+
+
+class Candidates(NamedTuple):
+    parents: Tensor  # [B, n]
+    tokens: Tensor  # [B, n]
+    totals: dict[str, Tensor]  # by scorer, each [B, n]
+
 
 class FollowsBeams(Protocol):
-    """Something with state for each of K beams of B sentences."""
+    """A named tuple of state for K beams of B sentences, which a step replaces with a new one.
 
-    def reserve(self, steps: int) -> None:
-        """Make room for `steps` more steps, which then change no shape."""
+    The first axis of each tensor in it is the sentences'.
+    """
 
-    def advance(self, parents: Tensor, tokens: Tensor) -> None:
-        """Beam k is now beam `parents[:, k]` extended by `tokens[:, k]`. Works in place."""
-
-    def select(self, sentences: Tensor) -> None:
-        """Forget all other sentences."""
+    def advance(self, parents: Tensor, tokens: Tensor) -> Self:
+        """Beam k is now beam `parents[:, k]` extended by `tokens[:, k]`."""
 
 
 class FullScorer(FollowsBeams, Protocol):
     """Scores the whole vocabulary, and so proposes the candidates."""
 
-    def log_probs(self) -> Tensor:
-        """Of every next token, [B, K, V]. The caller may overwrite them."""
+    def log_probs(self, packing: Packing) -> tuple[Tensor, Self]:
+        """Of every next token, [R, V]. The caller may overwrite them."""
 
 
 class PartialScorer(FollowsBeams, Protocol):
     """Scores the candidates that were proposed, one token at a time."""
 
-    def totals(self, tokens: Tensor, so_far: Tensor) -> Tensor:
+    def totals(self, packing: Packing, tokens: Tensor, so_far: Tensor) -> tuple[Tensor, Self]:
         """The log-probability of each beam extended by `tokens` [B, K, n], given its own [B, K]."""
 
 

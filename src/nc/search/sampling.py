@@ -2,34 +2,31 @@
 
 import zlib
 from collections.abc import Sequence
+from typing import NamedTuple, Self
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from nc.search.constraints import NEVER
+from nc.models.packing import Packing
 
 
-class Sampler:
+class Sampler(NamedTuple):
     """Follows one beam. A sentence's draws depend on its text and the seed, not on its batch."""
 
-    def __init__(self, texts: Sequence[str], seed: int, steps: int, device: torch.device) -> None:
+    draws: Tensor  # [B, steps left]
+
+    @classmethod
+    def start(cls, texts: Sequence[str], seed: int, steps: int, device: torch.device) -> Self:
         generators = (np.random.default_rng([seed, zlib.crc32(text.encode())]) for text in texts)
         draws = np.array([generator.random(steps) for generator in generators], np.float32)
-        self._draws = torch.from_numpy(draws).to(device)  # [B, steps]
+        return cls(torch.from_numpy(draws).to(device))
 
-    def draw(self, totals: Tensor) -> None:
-        """Leave one token of `totals` [B, 1, V] standing."""
-        sums = totals.softmax(-1).nan_to_num_().cumsum(-1)
-        drawn = (sums <= self._draws[:, :1, None] * 0.9999 * sums[..., -1:]).sum(-1, keepdim=True)
-        kept = totals.gather(2, drawn := drawn.clamp_(max=totals.shape[2] - 1))
-        totals.fill_(NEVER).scatter_(2, drawn, kept)
+    def draw(self, log_probs: Tensor, packing: Packing) -> tuple[Tensor, Tensor]:
+        """One token [R, 1] for each row of `log_probs` [R, V], after its log-probability."""
+        sums, draws = log_probs.exp().double().cumsum(-1), packing.pack(self.draws[:, :1, None])
+        drawn = (sums <= draws * 0.9999 * sums[:, -1:]).sum(-1).clamp(0, sums.shape[1] - 1)[:, None]
+        return log_probs.gather(1, drawn), drawn
 
-    def reserve(self, steps: int) -> None:
-        pass
-
-    def advance(self, parents: Tensor, tokens: Tensor) -> None:
-        self._draws = self._draws[:, 1:]
-
-    def select(self, sentences: Tensor) -> None:
-        self._draws = self._draws[sentences]
+    def advance(self, parents: Tensor, tokens: Tensor) -> Self:
+        return self._replace(draws=self.draws[:, 1:])

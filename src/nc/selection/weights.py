@@ -31,6 +31,9 @@ class Weights(Schema):
     features: dict[str, float] = {}  # noqa: RUF012
     normalisation: dict[str, Normalisation] = {}  # where it is not the usual one  # noqa: RUF012
 
+    def __hash__(self) -> int:
+        return hash((self.lenpen, *sorted(self.features.items())))
+
     @classmethod
     def untuned(cls, features: FeatureSet) -> "Weights":
         roles = features.roles

@@ -105,7 +105,8 @@ class System:
         terms, (latest, indexed) = {} if glossary is None else glossary, self._indexed
         if terms != latest:
             self._indexed = _, indexed = copy(terms), Glossary(terms)
-        parts = self.models, self.config, features, weights, parsed
+        models = self.models.unquantised if parsed.mode == "exact" else self.models
+        parts = models, self.config, features, weights, parsed
         return Decoder(*parts, self._protector, indexed)
 
     def translate(self, lines: Iterable[str | Input], **options: Any) -> list[Translation]:
@@ -152,7 +153,7 @@ class System:
         sources, targets = checked_lines(sources, "source"), checked_lines(targets, "target")
         check_paired(sources, targets, "targets")
         pairs = Pairs.of(list(map(clean, sources)), list(map(clean, targets)))
-        scorers = self.models.scorers(self.models.feature_set(models))
+        scorers = self.models.unquantised.scorers(self.models.feature_set(models))
         scored: list[dict[str, TokenScores | None]] = [dict.fromkeys(scorers) for _ in sources]
         for name, scorer in scorers.items():
             rows, (_, predicted) = np.flatnonzero(scorer.fits(pairs)), scorer.ids(pairs)

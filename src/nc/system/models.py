@@ -1,7 +1,7 @@
 """The loaded models of a system, each in its role, checked to fit together."""
 
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 
 from nc.backends import Backend
@@ -68,6 +68,15 @@ class Models:
                 "ensemble: train them on one prepared corpus"
             )
         return cls(direct, others, backend)
+
+    @cached_property
+    def unquantised(self) -> "Models":
+        backend = self.backend.unquantised()
+        others = {
+            role: ModelScorer(role, one.models, backend) if isinstance(one, ModelScorer) else one
+            for role, one in self.others.items()
+        }
+        return Models(self.direct, others, backend)
 
     @property
     def parts(self) -> frozenset[str]:

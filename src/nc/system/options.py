@@ -11,6 +11,7 @@ from nc.storage.schema import Schema
 Mode = Literal["online", "exact", "rerank", "direct"]
 ListSize = Annotated[int, Field(ge=1, le=limits.BEAM)]
 LIST_SIZE = 50
+_ONLINE_BEAMS = 6  # with pruning, they take fewer rows than 5 do without
 
 
 class ScoringOptions(Schema):
@@ -45,8 +46,9 @@ class DecodingOptions(ScoringOptions):
     mode: Mode = "online"
     """online: the noisy channel search. exact: the paper's, with nothing approximated.
     rerank: rescore an n-best list. direct: plain beam search."""
-    beam: int = Field(5, ge=1, le=limits.BEAM)
-    """Hypotheses kept at each step (k1). It is widened to nbest, or to the list size."""
+    beam: int | None = Field(None, ge=1, le=limits.BEAM)
+    """Hypotheses kept at each step (k1): 6 in the default search, else 5.
+    It is widened to nbest, or to the list size."""
     k2: int = Field(10, ge=1, le=limits.K2)
     """Next tokens that each beam offers in online search."""
     list_size: ListSize | None = None
@@ -83,8 +85,12 @@ class DecodingOptions(ScoringOptions):
         return self
 
     @property
+    def beams(self) -> int:
+        return self.beam or (_ONLINE_BEAMS if self.mode == "online" else 5)
+
+    @property
     def hypotheses(self) -> int:
         """How many a search has to find."""
         if self.mode == "rerank":
             return self.list_size or max(LIST_SIZE, self.nbest or 1)
-        return max(self.beam, self.nbest or 1)
+        return max(self.beams, self.nbest or 1)

@@ -45,6 +45,10 @@ class Protector:
             self._target, self.splitter.numerals, self._cognates(), self.splitter.spelling
         )
 
+    @cached_property
+    def _is_digit(self) -> np.ndarray:
+        return np.isin(np.arange(len(self._target)), self._target.digits)
+
     def search(
         self, parts: Sequence[Part], searcher: Searcher, protects: bool
     ) -> tuple[NBest, list[Sequence[StandIn] | None]]:
@@ -58,7 +62,7 @@ class Protector:
         )
         if protects:
             first = first.take(self._faithful_rows(first, [parts[i] for i in tried]))
-        done = {tried[owner]: owner for owner in np.unique(first.pairs.owners).tolist()}
+        done = {tried[owner]: owner for owner in sorted(set(first.pairs.owners.tolist()))}
         stand_ins: list[Sequence[StandIn] | None] = [None] * len(parts)
         if len(done) == len(parts):
             return first, stand_ins
@@ -101,7 +105,7 @@ class Protector:
     def _faithful_rows(self, nbest: NBest, parts: Sequence[Part]) -> np.ndarray:
         """Only hypotheses with a digit, or for a source with spans, have to become text."""
         ids, owners = nbest.pairs.targets.ids(self._target), nbest.pairs.owners
-        has_digits = replace(ids, values=np.isin(ids.values, self._target.digits)).sums() > 0
+        has_digits = replace(ids, values=self._is_digit[ids.values]).sums() > 0
         has_spans = np.array([bool(part.spans) for part in parts], bool)[owners]
         is_faithful = np.ones(len(nbest), bool)
         for row in np.flatnonzero(has_digits | has_spans).tolist():
@@ -160,7 +164,7 @@ class Protector:
             pieces = [self._word_ids(self._source, word) for word in sources]
             for column, word in enumerate(targets):
                 tokens = self._word_ids(self._target, word)
-                ids, probs = (table[tokens].cpu().numpy() for table in lexicon)
+                ids, probs = (table[tokens].cpu().numpy() for table in (lexicon.ids, lexicon.probs))
                 found[:, column] += [
                     probs[np.isin(ids, own)].sum() / max(len(tokens), 1) for own in pieces
                 ]

@@ -2,26 +2,30 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
-import torch
 
 from nc.backends import Backend
 from nc.backends.plain import OVERHEAD_TOKENS
+from nc.backends.stepper import Stepper
 from nc.models.model import Model
 from nc.scoring.own import ModelScorer
 from nc.scoring.prefixes import ChannelRescorer, RetokenisingRescorer
 from nc.scoring.scorer import Scorer
-from nc.search.beam import BeamSearch, Finished, Rules, Scorers, length_limit
-from nc.search.constraints import NEVER, Constraints, Demand
+from nc.search import beam
+from nc.search.beam import BeamSearch, Finished, Scorers
+from nc.search.constraints import Constraints, Demand
 from nc.search.followers import DirectScorer, LanguageModelScorer, LexiconScorer
+from nc.search.grammar import NEVER, grammar_of
 from nc.search.protocols import PartialScorer, PrefixRescorer
+from nc.search.rescoring import Rescoring
+from nc.search.rules import Margins, Rules
+from nc.search.running import finish
 from nc.search.sampling import Sampler
 from nc.selection.nbest import NBest
 from nc.selection.weights import Weights
 from nc.system.options import DecodingOptions
-from nc.text.batches import Padded, Ragged
+from nc.text.batches import Ragged
 from nc.text.sentences import Pairs, Sentences
 from nc.text.vocabulary import EOS
 
@@ -51,16 +55,18 @@ class Searcher:
         self._lm = self._on_our_tokens("lm") if is_online or is_exact else None
         unscored = {name: one for name, one in others.items() if not (name == "lm" and self._lm)}
         self._prefix_rescorers, self._rescorers = (unscored, {}) if is_exact else ({}, unscored)
-        beams = max(options.beam, options.hypotheses)
-        tokens = partial(torch.tensor, dtype=torch.long, device=backend.device)
+        self._partial = [n for n, one in (("channel", self._lexicon), ("lm", self._lm)) if one]
+        # Pruning is for finding one winner, and needs every model to have its say on prefixes.
+        prunes = options.mode in ("online", "direct") and (options.nbest or 1) == 1
+        prunes &= others.keys() <= set(self._partial)
+        beams = max(options.beams, options.hypotheses)
         self._rules = Rules(
             search_weights,
             beams,
             options.k2,
             beams + EXTRA_FINISHED if is_online and others else beams,
-            tokens(self.vocabulary.never_emitted),
-            tokens(self.vocabulary.blank),
-            *self.vocabulary.opening,
+            grammar_of(self.vocabulary, backend.device),
+            Margins.suited(beams, is_plain=not others) if prunes else None,
         )
 
     def search(self, sources: Sentences, demands: Sequence[Demand | None] = ()) -> NBest:
@@ -81,10 +87,11 @@ class Searcher:
         # Sentences that are searched alike share batches, so no result depends on its company.
         kinds = np.array([0 if one is None else 1 + bool(one.required) for one in demands], int)
         beams = max(self._rules.beams, _CONSTRAINED_BEAMS)
-        wider = replace(self._rules, beams=beams, finished=max(self._rules.finished, beams))
+        finished = max(self._rules.finished, beams)
+        wider = replace(self._rules, beams=beams, finished=finished, margins=None)
         found = [
             one
-            for kind in np.unique(kinds)
+            for kind in sorted(set(kinds.tolist()))
             for one in in_batches(
                 np.flatnonzero(kinds == kind), wider if kind == 2 else self._rules
             )
@@ -99,42 +106,40 @@ class Searcher:
         rules: Rules,
         batch: np.ndarray,
     ) -> NBest:
-        backend, beams = self._backend, rules.beams
+        backend, beams, options = self._backend, rules.beams, self._options
         source = ids.padded(batch).to(backend.device)
         demanded = [one for number in batch if (one := demands[number]) is not None]
-        scorers = Scorers(
-            DirectScorer(
-                [backend.stepper(m.network, source, len(batch), beams) for m in self._direct]
-            ),
-            self._partial_scorers(source, beams),
-            {name: self._prefix_rescorer(name, sources, batch) for name in self._prefix_rescorers},
-            Constraints(demanded, self.vocabulary, beams, backend.device) if demanded else None,
-        )
-        if self._options.sample and not demanded:
-            texts, steps = [sources[number] for number in batch], length_limit(source.ids.shape[1])
-            scorers = replace(
-                scorers, sampler=Sampler(texts, self._options.seed, int(steps) + 1, backend.device)
-            )
-        is_static = not (scorers.rescorers or demanded or scorers.sampler)
-        record = (
-            backend.recorder(self._direct[0].network, len(batch) * beams) if is_static else None
-        )
-        finished, names = (
-            BeamSearch(scorers, rules, source.mask, backend).run(record),
-            scorers.names,
-        )
-        del scorers  # rescoring can use the caches' memory
-        return self._nbest(finished, names, sources, ids, batch).rescored(self._rescorers)
+        steps = int(beam.length_limit(source.ids.shape[1])) + 1
+        steps += max((len(one.prefix) for one in demanded), default=0)
+        is_static = not self._prefix_rescorers
+        is_fused = is_static and backend.fuses(self._direct[0].network, len(batch) * beams)
 
-    def _partial_scorers(self, source: Padded, beams: int) -> dict[str, PartialScorer]:
-        scorers: dict[str, PartialScorer] = {}
-        if self._lexicon:
-            source_size = len(self._direct[0].source or ())
-            scorers["channel"] = LexiconScorer(self._lexicon, source, source_size, beams)
-        if self._lm:
-            stepper = self._backend.stepper(self._lm.network, None, len(source.ids), beams)
-            scorers["lm"] = LanguageModelScorer([stepper])
-        return scorers
+        def stepper(model: Model) -> Stepper:
+            cache = backend.cache(model.network, len(batch), beams, steps, is_fused)
+            return Stepper.start(model.network, backend, source if model.source else None, cache)
+
+        def start() -> BeamSearch:
+            partial: dict[str, PartialScorer] = {}
+            if self._lexicon:
+                size = len(self._direct[0].source or ())
+                partial["channel"] = LexiconScorer.start(self._lexicon, source, size, beams)
+            if self._lm:
+                partial["lm"] = LanguageModelScorer(stepper(self._lm))
+            scorers = Scorers(DirectScorer(tuple(map(stepper, self._direct))), partial)
+            if names := self._prefix_rescorers:
+                rescorers = {name: self._prefix_rescorer(name, sources, batch) for name in names}
+                scorers = scorers._replace(rescoring=Rescoring.start(rescorers, source.ids, beams))
+            if demanded:
+                constraints = Constraints.start(demanded, rules.grammar, beams, backend.device)
+                scorers = scorers._replace(constraints=constraints)
+            elif options.sample:
+                texts = [sources[number] for number in batch]
+                sampler = Sampler.start(texts, options.seed, steps, backend.device)
+                scorers = scorers._replace(sampler=sampler)
+            return BeamSearch.start(rules, scorers, source.mask, steps)
+
+        finished = finish(start(), backend, is_fused)
+        return self._nbest(finished, rules, sources, ids, batch).rescored(self._rescorers)
 
     def _prefix_rescorer(self, name: str, sources: Sentences, batch: np.ndarray) -> PrefixRescorer:
         if channel := self._on_our_tokens(name):
@@ -152,19 +157,24 @@ class Searcher:
     def _nbest(
         self,
         finished: Finished,
-        names: list[str],
+        rules: Rules,
         sources: Sentences,
         ids: Ragged,
         batch: np.ndarray,
     ) -> NBest:
         scores, tokens, log_probs = (tensor.cpu().numpy() for tensor in finished)
+        names = ["direct", *self._partial, *self._prefix_rescorers]
         found = scores > NEVER
         if self._options.mode == "rerank":  # the list may be shorter than the beam is wide
             found[:, self._options.hypotheses :] = False
+        if rules.margins and self._rescorers:  # one that trails far is not worth their time
+            unit = rules.unit(ids.lengths(batch)[:, None], (tokens[:, :1] != EOS).sum(2) + 1)
+            found &= scores > scores[:, :1] - rules.margins.beam * unit
         rows, indices = found.nonzero()
-        tokens = tokens[found]
-        lengths = (tokens != EOS).sum(1) + 1
-        targets = Ragged.cut(tokens[np.arange(tokens.shape[1]) < lengths[:, None]], lengths)
+        tokens = np.concatenate([tokens[found], np.full((len(rows), 1), EOS)], 1)
+        is_real = tokens != EOS
+        is_real[:, -1] = True
+        targets = Ragged.cut(tokens[is_real], lengths := is_real.sum(1))
         return NBest(
             Pairs(sources, Sentences.of_ids(targets, self.vocabulary), batch[rows]),
             dict(zip(names, log_probs[found].T.astype(float), strict=True)),

@@ -45,12 +45,6 @@ class Forest(NamedTuple):
             self.edge_tokens,
         )
 
-    def visible(self) -> Tensor:
-        """[B, 1, N, N]: a node sees itself and its ancestors."""
-        nodes = torch.arange(self.tokens.shape[1], device=self.tokens.device)
-        last = self.last_descendants.maximum(nodes)[:, None, None]
-        return (nodes <= nodes[:, None]) & (nodes[:, None] <= last)
-
 
 @dataclass(frozen=True)
 class Ragged:

@@ -42,7 +42,8 @@ class _Loss(nn.Module):
         with self.backend.training_precision(self.network):
             states = self.network(batch.source, batch.target).flatten(0, 1)
             tokens = batch.target.flatten()[batch.real]
-            return self.network.loss(states.index_select(0, batch.real), tokens, self.smoothing)
+            tiles = self.backend.tiles(self.network, states.index_select(0, batch.real), tokens)
+            return torch.stack([self.network.tokens.loss(*t, self.smoothing) for t in tiles]).sum()
 
 
 class Trainer:

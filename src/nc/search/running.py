@@ -1,0 +1,47 @@
+"""Stepping a batch until all its sentences are done."""
+
+from torch import Tensor
+
+from nc.backends.plain import Backend
+from nc.errors import not_a_number
+from nc.search.beam import BeamSearch, Finished
+
+_DROPPED_SHARE = 6  # dropping sentences copies the caches, so it waits until one in six is done
+_SLOTS_BETWEEN_COMPACTIONS = 100
+
+_State = tuple[BeamSearch, Backend, Tensor]  # with the fewest live sentences that it goes on for
+
+
+def finish(search: BeamSearch, backend: Backend, is_fused: bool = False) -> Finished:
+    names, most_steps, beams = search.scorers.names, search.tokens.shape[2], search.rules.beams
+    is_replayed = is_fused and not backend.ops.reads_values  # then no shape may change
+    at_once = (
+        max(4, _SLOTS_BETWEEN_COMPACTIONS // beams) if backend.ops.reads_values else most_steps
+    )
+    parts, taken = [], 0
+    while True:
+        size = len(search.numbers)
+        idle = 0 if search.scorers.rescoring else size // _DROPPED_SHARE
+        fewest = search.numbers.new_full((), 1 if is_replayed else size - idle)
+        steps = min(at_once, most_steps - taken)
+        search, *_ = backend.repeat(_step, (search, backend, fewest), steps, is_fused)
+        taken, left = int(search.length[0]) - 1, search.goes_on.cpu().nonzero()[:, 0]
+        parts.append((search.numbers, search.checksums, *search.finished))
+        if not len(left) or taken == most_steps:
+            break
+        search = backend.select(search, left)
+
+    (_, checksums, *results), *later = parts
+    for numbers, *of_part in later:
+        for result, new in zip((checksums, *results), of_part, strict=True):
+            result.index_copy_(0, numbers, new)
+    for name, saw_nan in zip(names, checksums.isnan().any(0).tolist(), strict=True):
+        if saw_nan:
+            raise not_a_number(name)
+    return Finished(*results)
+
+
+def _step(state: _State) -> tuple[Tensor, _State]:
+    search, backend, fewest = state
+    search = search.step(backend)
+    return search.goes_on.sum(0) >= fewest, (search, backend, fewest)
