@@ -1,5 +1,7 @@
 """The `noisy-channel` command. Each verb has a module: arguments in, library call, output out."""
 
+import atexit
+import gc
 import io
 import logging
 import os
@@ -32,6 +34,9 @@ _VERBS = {
 
 def main(arguments: Sequence[str] | None = None) -> None:
     _set_up_streams()
+    # Searching PyTorch's modules for garbage, as they load and at exit, takes half a second.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     app = cyclopts.App(
         name="noisy-channel",
         help="Noisy channel machine translation.",
