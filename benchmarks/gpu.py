@@ -50,13 +50,13 @@ def cost(network: Transformer, read: float, predicted: float, context: float) ->
 
 
 def sentence_cost(system: nc.System, mode: str, s: float, t: float) -> torch.Tensor:
-    """Without the exact savings, which depend on the text."""
+    """Without the savings of bounds and pruning, which depend on the text."""
     direct = system.models.direct[0].network
     channel, lm = (system.models.others[role].model.network for role in ("channel", "lm"))
-    beams = 50 if mode == "rerank 50" else 5
+    beams = {"rerank 50": 50, "default": 6}.get(mode, 5)
     total = cost(direct, s, beams * t, t / 2 + s / beams)
     if mode != "direct":
-        calls = {"default": 5 + EXTRA_FINISHED, "rerank 50": 50, "exact": 50 * t}[mode]
+        calls = {"default": beams + EXTRA_FINISHED, "rerank 50": 50, "exact": 50 * t}[mode]
         total += cost(lm, 0, beams * t, t / 2)
         total += calls * cost(channel, t / 2 if mode == "exact" else t, s, 2)
     return total

@@ -31,6 +31,7 @@ if __name__ == "__main__":
                     continue
                 lines = random_sentences(max(2, count // FEWER[mode]), tokens)
                 translate = partial(system.translate, lines, **options)
+                system.translate(lines[:2], **options)  # so that compiling is left out
                 seconds[mode] = best_time(translate, 2 if mode == "direct" else 1) / len(lines)
         direct = seconds.pop("direct")
         ratios = " | ".join(f"{time / direct:.1f}×" for time in seconds.values())

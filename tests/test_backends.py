@@ -1,7 +1,9 @@
 """Each backend against plain PyTorch, and what can be checked of CUDA without a GPU."""
 
 import contextlib
+import gc
 import re
+import weakref
 from unittest import mock
 
 import numpy as np
@@ -102,6 +104,18 @@ def test_a_search_is_compiled_once_for_any_batch():
     system.translate(EVERYDAY[:1])
     with mock.patch("onnxruntime.InferenceSession", side_effect=AssertionError):
         assert len(system.translate(EVERYDAY[1:7])) == 6
+
+
+def test_a_system_gives_its_memory_back_without_a_garbage_collection():
+    system = nc.System.load(device="cpu")
+    system.translate(EVERYDAY[:1])
+    backend = weakref.ref(system.models.backend)
+    gc.disable()
+    try:
+        del system
+        assert backend() is None
+    finally:
+        gc.enable()
 
 
 def test_a_compiled_function_may_not_read_values():

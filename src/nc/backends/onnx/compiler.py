@@ -5,9 +5,9 @@ arguments is part of what is compiled. It must not read a tensor's values, nor t
 that changes from call to call.
 """
 
+import itertools
 import threading
-from collections import OrderedDict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,6 +19,7 @@ from torch.overrides import TorchFunctionMode
 
 from nc.backends.onnx.graph import STEPS, Graph
 from nc.backends.onnx.operators import RULES
+from nc.backends.plain import Backend
 
 _MOST_PROGRAMS = 24
 _QUESTIONS = {"get", "dim"}  # what may be asked of a tensor: its shape, type and device
@@ -40,38 +41,41 @@ class Settings(NamedTuple):
 
 class Compiler:
     def __init__(self) -> None:
-        self._programs: OrderedDict[object, _Program] = OrderedDict()
+        self._programs: dict[object, _Program] = {}  # the latest used comes last
         self._lock, self._tracing_thread = threading.Lock(), 0
 
     def call(self, settings: Settings, function: Callable, *arguments: Any) -> Any:
         if self._tracing_thread == threading.get_ident():  # it becomes a part of its caller
             return function(*arguments)
-        program, tensors = self._program(settings, function, arguments, is_loop=False)
-        return program(tensors, {})
+        return self._run(settings, function, arguments, None)
 
     def repeat(self, settings: Settings, step: Callable, state: Any, steps: int) -> Any:
         """Up to that many calls of `step`, which gives whether to go on, and the next state."""
-        program, tensors = self._program(settings, step, (state,), is_loop=True)
-        return program(tensors, {STEPS: np.array(steps)})
+        return self._run(settings, step, (state,), steps)
 
-    def _program(
-        self, settings: Settings, function: Callable, arguments: Any, is_loop: bool
-    ) -> tuple["_Program", list[Tensor]]:
+    def _run(
+        self, settings: Settings, function: Callable, arguments: Any, steps: int | None
+    ) -> Any:
         leaves, structure = optree.tree_flatten(arguments)
-        tensors = [leaf for leaf in leaves if isinstance(leaf, Tensor)]
-        fixed = [leaf.ndim if isinstance(leaf, Tensor) else leaf for leaf in leaves]
-        key = settings, function, is_loop, structure, *fixed
+        key = settings, function, structure, *map(_signature, leaves)
         with self._lock:
             if not (program := self._programs.pop(key, None)):
                 self._tracing_thread = threading.get_ident()
                 try:
-                    program = _Program(settings, function, arguments, is_loop)
+                    program = _Program(settings, function, arguments, steps is not None)
                 finally:
                     self._tracing_thread = 0
             self._programs[key] = program
             if len(self._programs) > _MOST_PROGRAMS:
-                self._programs.popitem(last=False)
-        return program, tensors
+                del self._programs[next(iter(self._programs))]
+        return program(leaves, steps)
+
+
+def _signature(leaf: object) -> object:
+    if isinstance(leaf, Tensor):
+        return leaf.ndim
+    # A backend owns its programs, and so would outlive its last user if they held it.
+    return None if isinstance(leaf, Backend) else leaf
 
 
 class _Program:
@@ -79,30 +83,28 @@ class _Program:
         self, settings: Settings, function: Callable, arguments: Any, is_loop: bool
     ) -> None:
         graph = Graph(settings.quantises, settings.packs)
-        self._inputs: list[str] = []
-
-        def as_input(leaf: Any) -> Any:
-            if isinstance(leaf, Tensor):
-                self._inputs.append(graph.input(leaf := leaf.detach()))
-            return leaf
-
-        arguments = optree.tree_map(as_input, arguments)
+        # Each tensor becomes an object of its own, even if it was given twice.
+        arguments = optree.tree_map(lambda x: x.detach() if isinstance(x, Tensor) else x, arguments)
+        given = optree.tree_leaves(arguments)
+        tensors = [place for place, leaf in enumerate(given) if isinstance(leaf, Tensor)]
+        self._inputs = {graph.input(given[place]): place for place in tensors}
         with _Tracer(graph):
             result = function(*arguments)
+
+        # Each leaf of the result either was given and came through, or is an output.
         leaves, self._structure = optree.tree_flatten(result[1] if is_loop else result)
-        names = [graph.name(leaf) for leaf in leaves if isinstance(leaf, Tensor)]
+        places = {id(leaf): place for place, leaf in enumerate(given)}
+        new = [leaf for leaf in leaves if id(leaf) not in places]
+        self._outputs, following = list(map(graph.name, new)), itertools.count(len(given))
+        self._places = [places[id(one)] if id(one) in places else next(following) for one in leaves]
         if is_loop:
-            self._inputs, names = graph.loop(graph.name(result[0]), names)
-        # Each leaf of the result is an input that came through, an output, or something fixed.
-        self._outputs = sorted(set(names) - set(self._inputs))
-        self._fixed = [leaf for leaf in leaves if not isinstance(leaf, Tensor)]
-        tensors = map([*self._inputs, *self._outputs].index, names)
-        others = iter(range(-len(self._fixed), 0))
-        self._places = [next(tensors if isinstance(leaf, Tensor) else others) for leaf in leaves]
+            names = [graph.name(leaves[place]) for place in tensors]
+            first, self._outputs = graph.loop(graph.name(result[0]), names)
+            self._inputs = dict(zip(first, tensors, strict=True))
 
         self._shared = {name: tensor.numpy() for name, tensor in graph.shared.items()}
         self._packed = [
-            onnxruntime.OrtValue.ortvalue_from_numpy(t.numpy()) for t in graph.packed.values()
+            onnxruntime.OrtValue.ortvalue_from_numpy(one.numpy()) for one in graph.packed.values()
         ]
         options = _options(settings)
         options.add_external_initializers(list(graph.packed), self._packed)
@@ -110,10 +112,12 @@ class _Program:
             graph.serialised(self._outputs), options, ["CPUExecutionProvider"], enable_fallback=0
         )
 
-    def __call__(self, tensors: Sequence[Tensor], arrays: dict[str, np.ndarray]) -> Any:
-        arrays.update(zip(self._inputs, map(Tensor.numpy, tensors), strict=True), **self._shared)
-        computed = map(torch.from_numpy, self._session.run(self._outputs, arrays))
-        leaves = [*tensors, *computed, *self._fixed]
+    def __call__(self, given: list[Any], steps: int | None) -> Any:
+        arrays = {name: given[place].numpy() for name, place in self._inputs.items()}
+        if steps is not None:
+            arrays[STEPS] = np.array(steps)
+        outputs = self._session.run(self._outputs, arrays | self._shared)
+        leaves = [*given, *map(torch.from_numpy, outputs)]
         return self._structure.unflatten([leaves[place] for place in self._places])
 
 

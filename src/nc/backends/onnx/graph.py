@@ -107,20 +107,19 @@ class Graph:
     def loop(self, goes_on: str, following: Sequence[str]) -> tuple[list[str], list[str]]:
         """Make all the nodes a loop's body, in which each input is replaced by a `following` value.
 
-        Returns the names of the first values and of the last.
+        Returns the names of all first values, and of the last values of those that change.
         """
         outer = self._graph
         body = _SCHEMA["GraphProto"](name="step", node=outer.node, output=[{"name": goes_on}])
         body.input.add(name="step", type=_type(torch.int64))
         body.input.add(name="goes on", type=_type(torch.bool))
-        carried, last = [], []
+        carried = []
         for value, name in zip(outer.input, following, strict=True):
             if name != value.name:
                 body.input.append(value)
                 body.output.add(name=name)
-                value.name, name = f"first {value.name}", f"last {value.name}"
-                carried.append((value.name, name))
-            last.append(name)
+                carried.append((f"first {value.name}", f"last {value.name}"))
+                value.name = carried[-1][0]
         first = [value.name for value in outer.input]
         outer.input.add(name=STEPS, type=_type(torch.int64))
         del outer.node[:]
@@ -128,7 +127,7 @@ class Graph:
         inputs = STEPS, self.name(torch.tensor(True)), *inputs
         loop = outer.node.add(op_type="Loop", input=inputs, output=outputs)
         loop.attribute.add(name="body", type=_Attribute.GRAPH, g=body)
-        return first, last
+        return first, list(outputs)
 
     def serialised(self, outputs: Sequence[str]) -> bytes:
         for name, tensor in self.shared.items():
