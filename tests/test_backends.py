@@ -3,6 +3,8 @@
 import contextlib
 import gc
 import re
+import subprocess
+import sys
 import weakref
 from unittest import mock
 
@@ -69,7 +71,11 @@ def texts(system, lines, **options):
 def assert_as_on_plain_pytorch(system, folder, options):
     lines, plain = toy.pairs(12, 8)[0], nc.System.load(folder, "cpu", plain=True)
     for a, b in zip(
-        *(one.translate(lines, nbest=5, **options) for one in (system, plain)), strict=True
+        *(
+            one.translate(lines, nbest=1 if "sample" in options else 5, **options)
+            for one in (system, plain)
+        ),
+        strict=True,
     ):
         assert [one.text for one in a.nbest] == [one.text for one in b.nbest]
         assert a.log_probs == pytest.approx(b.log_probs, abs=1e-3)
@@ -118,6 +124,23 @@ def test_a_system_gives_its_memory_back_without_a_garbage_collection():
         gc.enable()
 
 
+FORK = """
+import os, sys, nc
+system = nc.System.load(device="cpu", threads=2)
+system.models.backend.expect(512)
+system.translate(["Danke."], mode="direct")
+system.models.backend._compiler._lock.acquire()  # as a thread that is compiling does
+if os.fork():
+    sys.exit(os.wait()[1])
+print(system.translate(["Danke."], mode="direct")[0].text)
+"""
+
+
+def test_a_forked_child_translates_and_ends():
+    done = subprocess.run(["timeout", "30", sys.executable, "-c", FORK], capture_output=True)
+    assert (done.returncode, done.stdout[:5]) == (0, b"Thank")
+
+
 def test_a_compiled_function_may_not_read_values():
     with pytest.raises(KeyError, match="bool"):
         choose_backend("cpu").call(lambda x: x + 1 if x.sum(0) > 0 else x, torch.ones(3))
@@ -155,7 +178,7 @@ def test_decoding_writes_no_cache_and_keeps_no_telemetry(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("graphs", [False, True])
-@pytest.mark.parametrize("options", MODES)
+@pytest.mark.parametrize("options", [*MODES, {"sample": True}, {"glossary": {"eins": "two"}}])
 def test_the_cuda_backends_logic_gives_the_same_results(trained, monkeypatch, options, graphs):
     monkeypatch.setattr(torch.cuda, "current_stream", mock.Mock())
     monkeypatch.setattr(torch.cuda, "device", contextlib.nullcontext)

@@ -218,7 +218,7 @@ def test_the_channel_changes_which_prefix_survives():
 
     def only_finished(partial, rescoring=None):
         search = BeamSearch.start(rules, Scorers(Scripted(), partial, rescoring), source.mask, 3)
-        return finish(search, toy.PLAIN).tokens.tolist()
+        return finish(search, toy.PLAIN)[0].tokens.tolist()
 
     def channel(sentences, prefixes, floors):
         return torch.where(prefixes[:, 0] == 3, -1.0, -9.0)

@@ -178,6 +178,8 @@ class BeamSearch(NamedTuple):
         rules, scorers = self.rules, self.scorers
         if scorers.sampler:
             return scorers.sampler.draw(log_probs + rules.grammar.penalties(phases), packing)
+        if scorers.rescoring and not scorers.constraints:
+            return top_k(log_probs + rules.grammar.penalties(phases), rules.fan_out)
         if not (constraints := scorers.constraints):
             count = rules.beams + 1 if scorers.is_plain else rules.fan_out
             return rules.grammar.best(log_probs, phases, count)

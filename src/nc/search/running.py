@@ -12,7 +12,10 @@ _SLOTS_BETWEEN_COMPACTIONS = 100
 _State = tuple[BeamSearch, Backend, Tensor]  # with the fewest live sentences that it goes on for
 
 
-def finish(search: BeamSearch, backend: Backend, is_fused: bool = False) -> Finished:
+def finish(
+    search: BeamSearch, backend: Backend, is_fused: bool = False
+) -> tuple[Finished, list[str]]:
+    """With the names of the scorers, in the order of their log-probabilities."""
     names, most_steps, beams = search.scorers.names, search.tokens.shape[2], search.rules.beams
     is_replayed = is_fused and not backend.ops.reads_values  # then no shape may change
     at_once = (
@@ -38,7 +41,7 @@ def finish(search: BeamSearch, backend: Backend, is_fused: bool = False) -> Fini
     for name, saw_nan in zip(names, checksums.isnan().any(0).tolist(), strict=True):
         if saw_nan:
             raise not_a_number(name)
-    return Finished(*results)
+    return Finished(*results), names
 
 
 def _step(state: _State) -> tuple[Tensor, _State]:

@@ -6,6 +6,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from nc.models.packing import Packing
@@ -14,7 +15,7 @@ from nc.models.packing import Packing
 class Sampler(NamedTuple):
     """Follows one beam. A sentence's draws depend on its text and the seed, not on its batch."""
 
-    draws: Tensor  # [B, steps left]
+    draws: Tensor  # [B, steps]: the next one comes first
 
     @classmethod
     def start(cls, texts: Sequence[str], seed: int, steps: int, device: torch.device) -> Self:
@@ -29,4 +30,4 @@ class Sampler(NamedTuple):
         return log_probs.gather(1, drawn), drawn
 
     def advance(self, parents: Tensor, tokens: Tensor) -> Self:
-        return self._replace(draws=self.draws[:, 1:])
+        return self._replace(draws=F.pad(self.draws[:, 1:], (0, 1)))

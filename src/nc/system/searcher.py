@@ -55,10 +55,10 @@ class Searcher:
         self._lm = self._on_our_tokens("lm") if is_online or is_exact else None
         unscored = {name: one for name, one in others.items() if not (name == "lm" and self._lm)}
         self._prefix_rescorers, self._rescorers = (unscored, {}) if is_exact else ({}, unscored)
-        self._partial = [n for n, one in (("channel", self._lexicon), ("lm", self._lm)) if one]
+        partial = [n for n, one in (("channel", self._lexicon), ("lm", self._lm)) if one]
         # Pruning is for finding one winner, and needs every model to have its say on prefixes.
         prunes = options.mode in ("online", "direct") and (options.nbest or 1) == 1
-        prunes &= others.keys() <= set(self._partial)
+        prunes &= others.keys() <= set(partial)
         beams = max(options.beams, options.hypotheses)
         self._rules = Rules(
             search_weights,
@@ -111,8 +111,8 @@ class Searcher:
         demanded = [one for number in batch if (one := demands[number]) is not None]
         steps = int(beam.length_limit(source.ids.shape[1])) + 1
         steps += max((len(one.prefix) for one in demanded), default=0)
-        is_static = not self._prefix_rescorers
-        is_fused = is_static and backend.fuses(self._direct[0].network, len(batch) * beams)
+        rows = len(batch) * beams
+        is_fused = not self._prefix_rescorers and backend.fuses(self._direct[0].network, rows)
 
         def stepper(model: Model) -> Stepper:
             cache = backend.cache(model.network, len(batch), beams, steps, is_fused)
@@ -138,8 +138,8 @@ class Searcher:
                 scorers = scorers._replace(sampler=sampler)
             return BeamSearch.start(rules, scorers, source.mask, steps)
 
-        finished = finish(start(), backend, is_fused)
-        return self._nbest(finished, rules, sources, ids, batch).rescored(self._rescorers)
+        finished, names = finish(start(), backend, is_fused)
+        return self._nbest(finished, names, rules, sources, ids, batch).rescored(self._rescorers)
 
     def _prefix_rescorer(self, name: str, sources: Sentences, batch: np.ndarray) -> PrefixRescorer:
         if channel := self._on_our_tokens(name):
@@ -157,13 +157,13 @@ class Searcher:
     def _nbest(
         self,
         finished: Finished,
+        names: list[str],
         rules: Rules,
         sources: Sentences,
         ids: Ragged,
         batch: np.ndarray,
     ) -> NBest:
         scores, tokens, log_probs = (tensor.cpu().numpy() for tensor in finished)
-        names = ["direct", *self._partial, *self._prefix_rescorers]
         found = scores > NEVER
         if self._options.mode == "rerank":  # the list may be shorter than the beam is wide
             found[:, self._options.hypotheses :] = False

@@ -5,10 +5,13 @@ arguments is part of what is compiled. It must not read a tensor's values, nor t
 that changes from call to call.
 """
 
+import ctypes
 import itertools
+import os
 import threading
 from collections.abc import Callable
 from typing import Any, NamedTuple
+from weakref import WeakSet
 
 import numpy as np
 import onnxruntime
@@ -43,6 +46,12 @@ class Compiler:
     def __init__(self) -> None:
         self._programs: dict[object, _Program] = {}  # the latest used comes last
         self._lock, self._tracing_thread = threading.Lock(), 0
+        _COMPILERS.add(self)
+
+    def after_fork(self) -> None:
+        """Other threads stayed in the parent. Freeing a program would wait for its own for ever."""
+        self._lock, self._tracing_thread = threading.Lock(), 0
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(list(self._programs.values())))
 
     def call(self, settings: Settings, function: Callable, *arguments: Any) -> Any:
         if self._tracing_thread == threading.get_ident():  # it becomes a part of its caller
@@ -71,9 +80,14 @@ class Compiler:
         return program(leaves, steps)
 
 
+_COMPILERS: WeakSet[Compiler] = WeakSet()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=lambda: [one.after_fork() for one in _COMPILERS])
+
+
 def _signature(leaf: object) -> object:
     if isinstance(leaf, Tensor):
-        return leaf.ndim
+        return leaf.ndim, leaf.dtype
     # A backend owns its programs, and so would outlive its last user if they held it.
     return None if isinstance(leaf, Backend) else leaf
 
