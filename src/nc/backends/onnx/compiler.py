@@ -81,8 +81,15 @@ class Compiler:
 
 
 _COMPILERS: WeakSet[Compiler] = WeakSet()
+
+
+def _after_fork() -> None:
+    for compiler in _COMPILERS:
+        compiler.after_fork()
+
+
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=lambda: [one.after_fork() for one in _COMPILERS])
+    os.register_at_fork(after_in_child=_after_fork)
 
 
 def _signature(leaf: object) -> object:
