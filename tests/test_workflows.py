@@ -4,13 +4,17 @@ import collections
 import shutil
 import subprocess
 import time
+import tomllib
 
 import pytest
 import toy
 
 import nc
 from nc.backends import Backend
+from nc.corpus.prepared import Corpus
+from nc.models.model import Model
 from nc.system.decoder import Decoder
+from nc.training.recipe import Recipe, Training
 from nc.workflows import back_translation, schedule, selection
 
 
@@ -46,6 +50,10 @@ def test_build_plans_first_back_translates_and_shares_no_corpus(built):
         "system.toml",
         *(f"{n}.safetensors" for n in ("direct", "channel", "lm")),
     }
+    [made] = out.with_suffix(".work").glob("back-translated-*/train.source")
+    tagged = [line.startswith("¤") for line in made.read_text("utf-8").splitlines()]
+    assert any(tagged)
+    assert not any(tagged[:500])
     assert "500 training pairs" in (out / "card.md").read_text()
     assert nc.System.load(out).translate(["drei eins vier"])[0].text == "three one four"
 
@@ -113,6 +121,39 @@ def test_runs_side_by_side_keep_to_their_time_and_end_with_their_parent(text, tm
     assert done.returncode == 0, done.stderr
     assert "the plan takes about 30 s" in done.stderr
     assert "resuming after step" in done.stderr
+    assert "train direct-both-ways, lm" in done.stderr
+
+
+def test_one_network_learns_both_directions_and_starts_the_channel(built, tmp_path):
+    corpus = min(
+        built[0].with_suffix(".work").glob("corpus-*"),
+        key=lambda one: len(Corpus(one).sentences("train", "source")),
+    )
+    recipe = Recipe.parse(tomllib.loads(toy.RECIPE))
+
+    def trained(name, steps, **how):
+        settings = recipe.settings(name, Corpus(corpus).summary, "cpu", {"steps": steps})
+        (run := schedule.Run(tmp_path / name, settings, corpus, **how)).train(toy.PLAIN)
+        return run.result
+
+    both = trained("direct", 500, both_ways=True)
+    channel = trained("channel", 1, start=both, turns_start=True)
+    sources, targets = toy.pairs(20, 9)
+    for file, lines, expected in ((both, sources, targets), (channel, targets, sources)):
+        found = toy.system_of([Model.load(file)]).translate(lines, protect=False)
+        assert sum(one.text == text for one, text in zip(found, expected, strict=True)) >= 15
+
+
+@pytest.mark.parametrize(
+    ("minutes", "has_own", "expected"), [(1, False, 0.1), (1, True, 0.2), (99, False, 0.2)]
+)
+def test_a_budget_that_is_too_short_to_overfit_in_gets_light_dropout(
+    built, tmp_path, minutes, has_own, expected
+):
+    corpus = next(built[0].with_suffix(".work").glob("corpus-*"))
+    run = schedule.Run(tmp_path / "direct", Training(dropout=0.2), corpus)
+    job = schedule.Job(run, has_own_dropout=has_own)
+    assert schedule._sized(job, [job], {"direct": 10.0}, minutes).settings.dropout == expected
 
 
 def test_adapt_teaches_a_weak_direct_model_from_target_text_alone(
@@ -141,6 +182,7 @@ def test_adapt_teaches_a_weak_direct_model_from_target_text_alone(
     adapted = nc.System.load(tmp_path / "out")
     assert adapted.models.parts == toy_system.models.parts
     assert contents(copied) == before
+    assert "¤" not in next(tmp_path.glob("out.work/back-*/train.source")).read_text("utf-8")
     assert "another folder" in cli.refuses(*flags, "--out", copied)
 
 

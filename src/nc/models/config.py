@@ -34,6 +34,11 @@ class Architecture(Schema):
     band_factor: float = Field(4, ge=1)
     tied_projections: bool = True
 
+    @property
+    def can_turn_around(self) -> bool:
+        """Whether one table is all that a translator has for each of its languages."""
+        return self.tied_output and not (self.tied_source or self.output_bias or self.bands)
+
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         if self.width % self.heads or self.width % 2 or self.width < 4:

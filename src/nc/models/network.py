@@ -38,6 +38,13 @@ class Transformer(Module):
             if isinstance(module, Module):
                 module.ops = ops
 
+    def turn_around(self) -> None:
+        """Read what it wrote, and write what it read: the two tables change places."""
+        assert self.shape.can_turn_around and self.source_table is not None
+        assert isinstance(self.tokens, FullSoftmax)
+        self.source_table, self.tokens.table = self.tokens.table, self.source_table
+        self.target_size = len(self.tokens.table)
+
     def _stacks(self) -> list[Stack]:
         return [child for child in self.children() if isinstance(child, Stack)]
 

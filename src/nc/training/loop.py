@@ -5,7 +5,7 @@ import logging
 import math
 import time
 from collections.abc import Sequence
-from contextlib import closing, nullcontext
+from contextlib import ExitStack, closing, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -38,8 +38,11 @@ class _Loss(nn.Module):
         super().__init__()
         self.network, self.backend, self.smoothing = network, backend, smoothing
 
-    def forward(self, batch: Batch) -> Tensor:
-        with self.backend.training_precision(self.network):
+    def forward(self, batch: Batch, is_turned: bool = False) -> Tensor:
+        with self.backend.training_precision(self.network), ExitStack() as stack:
+            if is_turned:
+                self.network.turn_around()
+                stack.callback(self.network.turn_around)
             states = self.network(batch.source, batch.target).flatten(0, 1)
             tokens = batch.target.flatten()[batch.real]
             tiles = self.backend.tiles(self.network, states.index_select(0, batch.real), tokens)
@@ -55,11 +58,14 @@ class Trainer:
         folder: Path,
         origin: dict[str, Any],
         backend: Backend,
+        both_ways: bool = False,
     ) -> None:
+        """With `both_ways`, every other step trains a direct model as a channel model."""
         self._settings, self._folder = settings, folder
         self._backend, self._device = backend, backend.device
         network.to(backend.device).use(backend.ops)
         self._train = Examples(corpus, "train", settings.role)
+        self._turned = Examples(corpus, "train", "channel") if both_ways else None
         self._valid = Examples(corpus, "valid", settings.role)
         network.train().set_dropout(settings.dropout)
         self.state = TrainingState(network, settings, origin)
@@ -89,6 +95,11 @@ class Trainer:
         expected = int(progress.step * 60 * settings.minutes / progress.seconds)
         return min(settings.steps, max(expected, progress.step + 1))
 
+    @property
+    def _examples(self) -> Examples:
+        """For the present step."""
+        return self._turned if self._turned and self.state.progress.step % 2 else self._train
+
     def run(self) -> Transformer:
         """Train to the end, and return the averaged weights that validated best."""
         settings, progress = self._settings, self.state.progress
@@ -114,7 +125,9 @@ class Trainer:
                     *itertools.islice(batches, settings.accumulate), strict=True
                 )
                 progress.step, progress.position = progress.step + 1, positions[-1]
-                tokens = sum(int(self._train.predicted.lengths(index).sum()) for index in indices)
+                tokens = sum(
+                    int(self._examples.predicted.lengths(index).sum()) for index in indices
+                )
                 loss = self._update(indices, tokens)
                 if settings.minutes:  # all ranks go by the same clock
                     [spent] = ranks.total(-stepped_at + (stepped_at := time.monotonic()))
@@ -154,10 +167,12 @@ class Trainer:
         for number, share in enumerate(shares, 1):
             # An empty share still takes part in the exchange, with a sentence of no weight.
             index, weight = (share, 1 / tokens) if len(share) else (indices[0][:1], 0.0)
-            batch = self._train.batch(index, self._device, settings.prefix_share, settings.augment)
+            batch = self._examples.batch(
+                index, self._device, settings.prefix_share, settings.augment
+            )
             is_silent = count > 1 and number < len(shares)
             with self._loss.no_sync() if is_silent else nullcontext():  # type: ignore[operator]
-                loss = self._loss(batch) * weight
+                loss = self._loss(batch, self._examples is self._turned) * weight
                 (loss * count).backward()  # DDP divides by the count
             total += loss.detach()
         self._apply_gradients()

@@ -35,6 +35,8 @@ class Run:
     settings: Training
     corpus: Path
     start: Path | None = None  # a model to go on from
+    both_ways: bool = False  # a direct model that learns the channel's direction too
+    turns_start: bool = False  # which `start` is, for a channel model
 
     @property
     def result(self) -> Path:
@@ -49,6 +51,9 @@ class Run:
     def new_model(self) -> Model:
         corpus, (read, predicted) = Corpus(self.corpus), SIDES[self.settings.role]
         start = Model.load(self.start) if self.start else None
+        if start and self.turns_start:
+            start = start.reversed()
+            start.network.turn_around()
         # Before back-translation, a corpus to adapt to may have no source side.
         if start and start.source and not corpus.has_source:
             return start
@@ -97,7 +102,9 @@ class Run:
                 folder.mkdir(exist_ok=True)
             ranks.total(0)  # the others wait here until the folder is ready
 
-            trainer = Trainer(model.network, corpus, self.settings, folder, origin, backend)
+            trainer = Trainer(
+                model.network, corpus, self.settings, folder, origin, backend, self.both_ways
+            )
             if trainer.is_finished:
                 log.info("%s: already trained", folder.name)
             # The file is written anew from the checkpoint, so it is never stale or damaged.

@@ -21,6 +21,8 @@ log = logging.getLogger(__name__)
 _LINES_AT_ONCE = 4000
 _ENOUGH_LINES = 40_000  # fewer are translated several times, by sampling
 _MOST_VERSIONS = 3
+_MOST_REPEATS = 4  # of the real pairs
+_TAG = "¤ "  # lets the model tell the channel's text from real sources (Caswell et al. 2019)
 _COPIED_EVERY = 9  # lines that are translated, for each one that is copied
 
 
@@ -58,10 +60,13 @@ def back_translated_corpus(
 
     def pairs() -> Iterator[tuple[str, ...]]:
         real = sum(1 for _ in text.rows("train"))
-        for _ in range(max(1, min(4, round(lines * count / max(real, 1))))):
+        for _ in range(max(1, min(_MOST_REPEATS, round(lines * count / max(real, 1))))):
             yield from text.rows("train")
+        # Without many real pairs, the model would hardly see a source as users will give it.
+        tag = _TAG * (real * _MOST_REPEATS >= lines * count / 2)
         for version in range(count):
-            yield from zip(read_lines(folder / f"{version}.txt"), targets(), strict=True)
+            sources = (tag + line for line in read_lines(folder / f"{version}.txt"))
+            yield from zip(sources, targets(), strict=True)
         # Copies teach the model to carry names over, which a small channel model garbles.
         copied = itertools.islice(targets(), 0, None, max(1, round(_COPIED_EVERY / count)))
         yield from ((line, line) for line in copied)
@@ -72,6 +77,8 @@ def back_translated_corpus(
     }
     if ranks.rank() == 0:
         for split, rows in (("train", pairs()), ("valid", text.rows("valid"))):
+            if all(path.exists() for path in files[split]):
+                continue
             with (
                 open_output(files[split][0]) as sources,
                 open_output(files[split][1]) as references,

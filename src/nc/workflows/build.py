@@ -1,9 +1,11 @@
 """`build` and `adapt`: from text to a tuned system. A stage that is already done is skipped."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from nc.backends import Backend
+from nc.corpus.prepared import Corpus
 from nc.errors import Error
 from nc.models.config import Role
 from nc.models.model import Model
@@ -14,6 +16,7 @@ from nc.workflows.selection import Stage
 from nc.workflows.stages import Workflow
 from nc.workflows.train import vocabularies_of
 
+_BOTH_WAYS, _PAIR = "direct-both-ways", ("direct", "channel")
 _TINY_UNDER = 10  # minutes on a CPU, in which a larger model would hardly begin to learn
 
 
@@ -36,13 +39,26 @@ def build(
     if not files["direct"]:
         raise Error("the recipe has no direct model: `train` makes other models one at a time")
 
-    if recipe.back_translation and "channel" in files and corpus.summary.kept.get("mono"):
-        # The LM is needed last, so it trains beside the fine-tuning.
-        lms = [run for run in runs if run.settings.role == "lm"]
-        return flow.carry_out(
-            text, corpus, config, [run for run in runs if run not in lms], lms, True
-        )
-    return flow.carry_out(text, corpus, config, runs, [], False)
+    has_mono = bool(corpus.summary.kept.get("mono"))
+    back_translates = recipe.back_translation and "channel" in files and has_mono
+    if both := minutes and _for_both_ways(flow, corpus, runs):
+        pair = [run for run in runs if run.folder.name in _PAIR]
+        opening = [both, *(run for run in runs if run not in pair)]
+        return flow.carry_out(text, corpus, config, pair, [], back_translates, opening)
+    # The LM is needed last, so it trains beside the fine-tuning.
+    later = [run for run in runs if back_translates and run.settings.role == "lm"]
+    first = [run for run in runs if run not in later]
+    return flow.carry_out(text, corpus, config, first, later, back_translates)
+
+
+def _for_both_ways(flow: Workflow, corpus: Corpus, runs: list[Run]) -> Run | None:
+    """One network that starts both translators, unless they differ or have begun without it."""
+    pair = [run for run in runs if run.folder.name in _PAIR]
+    shapes = [run.settings.shape(len(corpus.vocabulary("target"))) for run in pair]
+    if len(pair) < 2 or shapes[0] != shapes[1] or not shapes[0].can_turn_around:
+        return None
+    both = replace(flow.run(_BOTH_WAYS, corpus), both_ways=True)
+    return both if both.has_begun or not any(run.has_begun for run in pair) else None
 
 
 def adapt(
@@ -61,8 +77,6 @@ def adapt(
         raise Error(f"{original} has no direct model to adapt")
     if not recipe.data.mono:
         raise Error("give --mono, with text of your domain in the target language")
-    languages = config.model_dump(include={"source_language", "target_language"})
-    recipe = recipe.model_copy(update={"data": recipe.data.model_copy(update=languages)})
     flow = Workflow(recipe, out, backend, overrides, minutes, original)
 
     def adapting(role: Role) -> list[Run]:

@@ -16,18 +16,22 @@ import torch
 from nc.backends import Backend, choose_backend, ranks
 from nc.corpus.prepared import Corpus
 from nc.errors import Error
-from nc.training.loop import seconds_a_step
+from nc.training.examples import Examples
+from nc.training.loop import CHECKPOINT, seconds_a_step
 from nc.training.run import Run
+from nc.training.state import changes_since
 
 _WORTH_PROCESSES = (
     1_000_000  # tokens in all, under which starting processes costs more than it saves
 )
 _VALIDATIONS = 20
+_EPOCHS_TO_OVERFIT, _LIGHT_DROPOUT = 25, 0.1
 
 
 class Job(NamedTuple):
     run: Run
     share: float = 1.0  # of a budget, relative to the other jobs on its cores
+    has_own_dropout: bool = False  # from a recipe
 
 
 class Phase:
@@ -47,7 +51,7 @@ class Phase:
         """Each run's seconds a step, from a few steps."""
         found = {}
         with self._backend.running(self._threads):
-            for run, _ in (job for lane in self.lanes for job in lane):
+            for run in (job.run for lane in self.lanes for job in lane):
                 network, corpus = run.new_model().network, Corpus(run.corpus)
                 found[run.folder.name] = seconds_a_step(
                     network, corpus, run.settings, self._backend
@@ -57,7 +61,7 @@ class Phase:
     def minutes(self, speeds: dict[str, float]) -> float:
         """If every run takes all its steps."""
         lanes = (
-            [run.settings.steps * speeds[run.folder.name] for run, _ in one] for one in self.lanes
+            [run.settings.steps * speeds[run.folder.name] for run, *_ in one] for one in self.lanes
         )
         return max(map(sum, lanes)) / 60
 
@@ -81,7 +85,21 @@ def _sized(job: Job, lane: Sequence[Job], speeds: dict[str, float], minutes: flo
         "patience": 10**8,
         "validate_every": max(50, round(steps / _VALIDATIONS)),
     }
-    return replace(job.run, settings=job.run.settings.model_copy(update=changes))
+    run = replace(job.run, settings=job.run.settings.model_copy(update=changes))
+    return run if job.has_own_dropout else _with_dropout_for(run, steps)
+
+
+def _with_dropout_for(run: Run, steps: float) -> Run:
+    """A run that has no time to overfit is only slowed by much dropout."""
+    settings = run.settings
+    if settings.dropout <= _LIGHT_DROPOUT:
+        return run
+    examples = Examples(Corpus(run.corpus), "train", settings.role)
+    batches = sum(1 for _ in examples.in_order(settings.batch_tokens))
+    lighter = settings.model_copy(update={"dropout": _LIGHT_DROPOUT})
+    began_with_more = changes_since(run.folder / CHECKPOINT, lighter, {}) == "dropout"
+    is_short = steps * settings.accumulate < _EPOCHS_TO_OVERFIT * batches
+    return replace(run, settings=lighter) if is_short and not began_with_more else run
 
 
 def _side_by_side(lanes: Sequence[Sequence[Run]], threads: int) -> None:

@@ -33,7 +33,8 @@ log = logging.getLogger(__name__)
 _FINE_TUNED = "direct-fine-tuned"
 _LINES_FOR_A_STEP = 40  # of fine-tuning
 _LARGE_WIDTH = 512  # such a model knows much that a high rate would make it forget
-_BEFORE_FINE_TUNING = 0.12  # the time for adapting other models, relative to the direct one's
+_BEFORE_FINE_TUNING = 0.25  # the time for adapting other models, relative to the direct one's
+_SHARES_AFTER_BOTH_WAYS = 1.0, 0.35, 0.7  # its own phase, the two translators', and fine-tuning
 _SHARES: dict[Role, float] = {"direct": 1.0, "r2l": 1.0, "channel": 0.9, "lm": 0.6}
 
 
@@ -69,16 +70,26 @@ class Workflow:
         first: Sequence[Run],
         later: Sequence[Run],
         back_translates: bool,
+        opening: Sequence[Run] = (),
     ) -> list[Stage]:
         """Train the `first` runs, back-translate, fine-tune beside the `later` ones, and choose.
 
         `config` is the system that the results have to beat. It names its models by full paths.
+        Any `opening` runs come before all, and the `first` ones start from the first of them.
         """
         valid = list(itertools.islice(text.rows("valid"), 3000))
         direct = Path(config.models.direct[0])
         fine_tunes = back_translates or bool(self._original and self.recipe.data.train)
         stand_in = [self._like_fine_tuning(corpus, direct, first)] if fine_tunes else []
-        plan, speeds = self._plan(corpus, len(valid), first, [*stand_in, *later], back_translates)
+        shares = (
+            _SHARES_AFTER_BOTH_WAYS
+            if opening
+            else (0, _BEFORE_FINE_TUNING if self._original else 1, 1)
+        )
+        phases = zip((opening, first, [*stand_in, *later]), shares, strict=True)
+        plan, speeds = self._plan(
+            corpus, len(valid), [one for one in phases if one[0]], back_translates
+        )
         plan.announce()
         log.info("%s", corpus.summary.report())
         stride = len(valid) / plan.valid_lines
@@ -92,7 +103,8 @@ class Workflow:
         refusal = f"another run is making {self._work.system}"
         turn = exclusive(self._work.folder / "job.lock", refusal)
         with turn if ranks.rank() == 0 else nullcontext(), ranks.connected(self._backend.device):
-            train(first, first)
+            train(opening, opening)
+            train([_continuing(opening[0], run) for run in first] if opening else first, first)
             alone = ModelFiles().model_copy(update={"direct": config.models.direct[:1]})
             is_weak = not self._original and validator.is_too_weak(
                 config.model_copy(update={"models": alone})
@@ -145,18 +157,21 @@ class Workflow:
         return replace(run, folder=run.folder.with_name(_FINE_TUNED), settings=steps)
 
     def _phase(self, runs: Sequence[Run]) -> Phase:
-        jobs = [Job(run, _SHARES[run.settings.role]) for run in runs]
+        jobs = [
+            Job(run, _SHARES[run.settings.role], "dropout" in self.recipe.given(run.folder.name))
+            for run in runs
+        ]
         return Phase(jobs, self._backend, self._minutes is not None)
 
     def _plan(
         self,
         corpus: Corpus,
         valid: int,
-        first: Sequence[Run],
-        later: Sequence[Run],
+        shared: Sequence[tuple[Sequence[Run], float]],
         back_translates: bool,
     ) -> tuple[Plan, dict[str, float]]:
-        phases = {_label(runs): self._phase(runs) for runs in (first, later) if runs}
+        """`shared` has each phase's runs, with its share of a budget."""
+        phases = {_label(runs): self._phase(runs) for runs, _ in shared}
         if not phases:
             raise Error("nothing can be adapted: that needs a trained or converted channel or LM")
 
@@ -164,9 +179,7 @@ class Workflow:
             speeds = {name: s for phase in phases.values() for name, s in phase.speeds().items()}
             training = {label: phase.minutes(speeds) for label, phase in phases.items()}
             if self._minutes:
-                training = dict(
-                    zip(phases, [_BEFORE_FINE_TUNING if self._original else 1, 1], strict=False)
-                )
+                training = {_label(runs): share for runs, share in shared}
             phase = next(reversed(phases.values()))
             run = phase.lanes[0][0].run
             tokens = run.settings.batch_tokens * run.settings.accumulate * len(phase.lanes)
@@ -177,7 +190,7 @@ class Workflow:
             return {"plan": asdict(plan), "speeds": speeds}
 
         # A resumed job keeps its plan.
-        runs = [(run.folder.name, run.settings) for run in (*first, *later)]
+        runs = [(run.folder.name, run.settings) for own, _ in shared for run in own]
         made = self._work.remembered(
             "plan", (corpus.summary.fingerprint, runs, self._minutes), make
         )
@@ -237,6 +250,12 @@ class Workflow:
 
 def _label(runs: Sequence[Run]) -> str:
     return "train " + ", ".join(run.folder.name for run in runs)
+
+
+def _continuing(both_ways: Run, run: Run) -> Run:
+    gentler = {"learning_rate": run.settings.learning_rate / 2, "warmup": 50}
+    settings, is_channel = run.settings.model_copy(update=gentler), run.settings.role == "channel"
+    return replace(run, settings=settings, start=both_ways.result, turns_start=is_channel)
 
 
 def _change(run: Run) -> dict[str, Any]:
