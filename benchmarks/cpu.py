@@ -29,6 +29,7 @@ OURS = {
     "default": ("float32", {}),
     "default, int8": ("int8", {}),
     "beam 12": ("float32", {"beam": 12}),
+    "beam 20": ("float32", {"beam": 20}),
     "rerank 50": ("float32", {"mode": "rerank"}),
     "exact": ("float32", PAPER),
 }
@@ -48,6 +49,7 @@ RATIOS = [
     ("exact", "fairseq online"),
     ("default", "earlier"),
     ("beam 12", "earlier"),
+    ("beam 20", "earlier"),
 ]
 
 Timed = Callable[[list[str]], tuple[float, list]]  # gives its seconds and its results

@@ -3,33 +3,34 @@
 import torch
 from torch import Tensor
 
-from nc.backends.onnx.graph import Graph
+from nc.backends.onnx.graph import Graph, Operand
 
 _WEIGHT_LEVELS = 63  # with more, sums of two products overflow on a processor without VNNI
 _INPUT_LEVELS = 127
-_DEVIATIONS = 8  # of a normalised input; beyond them it is cut off
+_DEVIATIONS = 5  # of a normalised input; beyond them it is cut off
 _NARROW = 256  # up to this width, finding each row's largest value costs more than int8 saves
-_PRODUCT = "com.microsoft.MatMulIntegerToFloat"
+_TINY = 1e-12
 
 
 def int8_linear(graph: Graph, x: Tensor, weight: Tensor, bias: Tensor | None) -> str | None:
     """None where the product is better left in float32."""
-    norm, is_narrow = graph.normalised.get(graph.name(x)), min(weight.shape) <= _NARROW
-    if is_narrow and not norm:
-        return None
-    scales = torch.linalg.vector_norm(weight, torch.inf, 1).clamp(min=1e-12) / _WEIGHT_LEVELS
-    levels = graph.weight((weight / scales[:, None]).round_().to(torch.int8).T)
-    zero = torch.tensor(128, dtype=torch.uint8)
-    if is_narrow and norm:  # its rows have a known size
+    if min(weight.shape) > _NARROW:  # each row gets a scale of its own
+        largest = graph.node("ReduceMax", graph.node("Abs", x), [-1])
+        largest = graph.node("Add", largest, weight.new_tensor(_TINY))
+        product = _product(graph, graph.node("Div", x, largest), 1.0, weight, None)
+        product = graph.node("Mul", product, largest)
+        return product if bias is None else graph.node("Add", product, bias)
+    if norm := graph.normalised.get(graph.name(x)):  # its range is known
         gain, shift = norm
-        step = (_DEVIATIONS * gain.abs() + shift.abs()).max() / _INPUT_LEVELS
-        rounded = graph.node("QuantizeLinear", x, step, zero)
-        return graph.node(_PRODUCT, rounded, levels, step, scales, zero, None, bias)
-    largest = graph.node("ReduceMax", graph.node("Abs", x), [-1])
-    largest, step = (
-        graph.node("Add", largest, scales.new_tensor(1e-12)),
-        scales.new_tensor(1 / _INPUT_LEVELS),
-    )
-    rounded = graph.node("QuantizeLinear", graph.node("Div", x, largest), step, zero)
-    product = graph.node("Mul", graph.node(_PRODUCT, rounded, levels, step, scales, zero), largest)
-    return product if bias is None else graph.node("Add", product, bias)
+        reach = float((_DEVIATIONS * gain.abs() + shift.abs()).max()) + _TINY
+        return _product(graph, x, reach, weight, bias)
+    return None
+
+
+def _product(graph: Graph, x: Operand, largest: float, weight: Tensor, bias: Tensor | None) -> str:
+    scales = (torch.linalg.vector_norm(weight, torch.inf, 1) + _TINY) / _WEIGHT_LEVELS
+    levels = graph.weight((weight / scales[:, None]).round_().to(torch.int8).T)
+    step, zero = weight.new_tensor(largest / _INPUT_LEVELS), torch.tensor(128, dtype=torch.uint8)
+    rounded = graph.node("QuantizeLinear", x, step, zero)
+    operands = rounded, levels, step, scales, zero, None, bias
+    return graph.node("com.microsoft.MatMulIntegerToFloat", *operands)
