@@ -93,7 +93,8 @@ def on_the_system(folder: Path | None, lines: list[str], few: list[str]) -> dict
     for name, (precision, options) in OURS.items():
         translate = partial(texts, systems[precision], options)
         is_slow = options.get("exact") or options.get("mode") == "rerank"
-        found[name] = Contestant(partial(timed, translate), few if is_slow else lines)
+        given = few if is_slow else lines
+        found[name] = Contestant(partial(timed, translate), given, has_bleu=name != "exact")
         translate(found[name].lines)  # so that compiling is left out
         if name in ("direct", "default"):
             found[f"{name}, alone"] = alone(translate, lines)
@@ -187,7 +188,7 @@ def main(
     Parameters
     ----------
     reference
-        Also measure BLEU. The slow searches then translate all of the source once more.
+        Also measure BLEU. Reranking then translates all of the source once more.
     earlier
         A command that runs another release of ours.
     sample

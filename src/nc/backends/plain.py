@@ -31,6 +31,7 @@ Step = Callable[[State], tuple[Tensor, State]]  # gives whether to go on, and th
 
 OVERHEAD_TOKENS = 10  # what a sentence costs a search whatever its length, in logits above all
 _NARROW = 256
+_SCORED_TOKENS = 16_384
 _FEWEST_TO_SHARE = 4  # sentences for each worker
 _FIRST_PROCESS = os.getpid()
 
@@ -38,7 +39,6 @@ _FIRST_PROCESS = os.getpid()
 class Backend:
     ops = Ops()
     logits_at_once = 1 << 20  # few enough for a CPU's cache
-    tokens_at_once = 2048  # what a model reads in one call: few enough for a CPU's cache
     pretrained_logits_at_once = 1 << 25
     lines_at_once = 4000  # enough to sort into batches of like length
     most_workers = 1
@@ -56,6 +56,11 @@ class Backend:
     def is_narrow(self) -> bool:
         """Whether a few sentences' operations are too small to share out among threads."""
         return self._widest <= _NARROW
+
+    @property
+    def tokens_at_once(self) -> int:
+        """What a model reads in one call: few enough for a CPU's cache."""
+        return 640 if self.is_narrow else 2048
 
     def adopt(self, model: Model) -> Model:
         """Make a model ready to decode with. It can then no longer be trained."""
@@ -161,7 +166,7 @@ class Backend:
 
         By default they suit a sentence scorer, which cuts each one up again by length.
         """
-        tokens = tokens or 8 * self.tokens_at_once
+        tokens = tokens or max(_SCORED_TOKENS, 8 * self.tokens_at_once)
         workers = min(self.threads, self.most_workers)
         if workers > 1:
             tokens = min(tokens, max(tokens // 4, int(lengths.sum()) // (2 * workers)))

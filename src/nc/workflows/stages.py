@@ -33,7 +33,7 @@ log = logging.getLogger(__name__)
 _FINE_TUNED = "direct-fine-tuned"
 _LINES_FOR_A_STEP = 40  # of fine-tuning
 _LARGE_WIDTH = 512  # such a model knows much that a high rate would make it forget
-_BEFORE_FINE_TUNING = 0.25  # the time for adapting other models, relative to the direct one's
+_BEFORE_FINE_TUNING = 0.12  # the time for adapting other models, relative to the direct one's
 _SHARES_AFTER_BOTH_WAYS = 1.0, 0.35, 0.7  # its own phase, the two translators', and fine-tuning
 _SHARES: dict[Role, float] = {"direct": 1.0, "r2l": 1.0, "channel": 0.9, "lm": 0.6}
 
