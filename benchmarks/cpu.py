@@ -159,7 +159,8 @@ def draw(points: dict[str, tuple[float, float]], path: Path) -> None:
         if group:
             axes.scatter(*zip(*group.values(), strict=True), color=colour, label=label)
     for name, point in points.items():
-        offset = (0, 6) if name in OURS else (0, -13)
+        is_int8 = name.endswith("int8")  # it lies close to its float32 twin
+        offset = (0, (6 if name in OURS else -12) * (2.2 if is_int8 else 1))
         axes.annotate(name, point, offset, textcoords="offset points", ha="center", fontsize=8)
     axes.margins(0.13)
     axes.grid(alpha=0.25)

@@ -143,9 +143,9 @@ class BeamSearch(NamedTuple):
         goes_on = (leader > finished[:, rules.beams - 1, None]) & (ended < rules.finished)[:, None]
         if not rules.margins:
             return goes_on & (scores > NEVER)
-        best, unit = leader.maximum(finished[:, :1]), rules.unit(self.source_lengths, self.length)
-        goes_on = goes_on & (leader > best - rules.margins.leader * unit)
-        return goes_on & (scores > best - rules.margins.beam * unit)
+        unit = rules.unit(self.source_lengths, self.length)
+        goes_on = goes_on & (leader > finished[:, :1] - rules.margins.finished * unit)
+        return goes_on & (scores > leader - rules.margins.beam * unit)
 
     def _candidates(self, packing: Packing) -> tuple[Candidates, Scorers]:
         """With the totals of the direct model and the partial scorers, which have now read on."""

@@ -9,16 +9,20 @@ from nc.search.protocols import SearchWeights
 
 
 class Margins(NamedTuple):
-    """By how much log-probability a hypothesis may trail the best one, finished or not."""
+    """By how much log-probability a hypothesis may trail before it is given up."""
 
-    beam: float  # any further, and a beam is dropped, or a finished hypothesis is not rescored
-    leader: float  # if all beams do, the search ends
+    beam: float  # a beam, behind the leading one
+    finished: float  # the leading beam or a finished hypothesis, behind the best finished one
 
     @classmethod
     def suited(cls, beams: int, is_plain: bool) -> Self:
-        """Chosen on validation sets. A wider beam is of use only with a wider margin."""
+        """Chosen on validation sets. A wider beam is of use only with a wider margin.
+
+        The best finished hypothesis may be one that leaves words out, which only the channel model
+        will notice, so its rivals get twice the room.
+        """
         beam = max(4.0, 1.5 + math.log2(beams))
-        return cls(beam, 1.5 if is_plain else beam)
+        return cls(beam, 1.5 if is_plain else 2 * beam)
 
 
 @dataclass(frozen=True)

@@ -169,7 +169,7 @@ class Searcher:
             found[:, self._options.hypotheses :] = False
         if rules.margins and self._rescorers:  # one that trails far is not worth their time
             unit = rules.unit(ids.lengths(batch)[:, None], (tokens[:, :1] != EOS).sum(2) + 1)
-            found &= scores > scores[:, :1] - rules.margins.beam * unit
+            found &= scores > scores[:, :1] - rules.margins.finished * unit
         rows, indices = found.nonzero()
         tokens = np.concatenate([tokens[found], np.full((len(rows), 1), EOS)], 1)
         is_real = tokens != EOS
