@@ -87,6 +87,7 @@ def agreement(folder: Path | None, device: torch.device) -> bool:
 
 def timings(name: str, system: nc.System, lines: dict[str, list[str]], peaks: torch.Tensor) -> None:
     for mode, options in MODES.items():
+        options = options | {"protect": name != "big"}  # which would cut made-up sentences up
         translate = partial(system.translate, **options)
         decoder = system.decoder(**options)
         winners = decoder.search(lines[mode]).shortlist(decoder.weights, 1).nbest

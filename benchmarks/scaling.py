@@ -27,6 +27,7 @@ if __name__ == "__main__":
         seconds = {}
         with fixed_lengths():
             for mode, options in MODES.items():
+                options = options | {"protect": False}
                 if (mode, preset) == ("exact", "big"):  # too slow to wait for
                     continue
                 lines = random_sentences(max(2, count // FEWER[mode]), tokens)
