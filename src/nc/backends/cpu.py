@@ -7,7 +7,6 @@ from copy import copy
 from typing import Any, Self
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from nc.backends.onnx.compiler import Compiler, Settings
@@ -59,9 +58,6 @@ class CpuBackend(Backend):
 
     def call_often(self, function: Callable[..., Result], *arguments: Any) -> Result:
         return self._compiler.call(self._settings(packs=True), function, *arguments)
-
-    def linear(self, x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-        return self._compiler.call(self._settings(packs=False), F.linear, x, weight, bias)
 
     def fuses(self, network: Transformer, rows: int) -> bool:
         """Wide networks stay apart, so that all kinds of search share their packed weights."""

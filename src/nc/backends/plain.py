@@ -10,7 +10,6 @@ from typing import Any, Self, TypeVar
 import numpy as np
 import optree
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from nc.backends.cache import FixedCache, GrowingCache
@@ -83,10 +82,6 @@ class Backend:
     def call_often(self, function: Callable[..., Result], *arguments: Any) -> Result:
         """The same for a step, whose few rows make it worth preparing the weights."""
         return function(*arguments)
-
-    def linear(self, x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-        """A matrix product in a network that is not ours."""
-        return F.linear(x, weight, bias)
 
     def cache(
         self, network: Transformer, sentences: int, beams: int, steps: int, is_fused: bool

@@ -83,19 +83,17 @@ def tag_for(language: str, codes: Collection[str], model: str) -> str:
 
 
 class _BackendLinear(TorchFunctionMode):
-    """Sends a model's matrix products to the backend, which is twice as fast on some CPUs."""
+    """Sends a model's matrix products to the backend, which is faster on some CPUs."""
 
     def __init__(self, backend: Backend) -> None:
         super().__init__()
-        self._linear = backend.linear
+        self._call = backend.call
 
     def __torch_function__(
         self, function: Any, types: Any, inputs: Any = (), keywords: Any = None
     ) -> Any:
-        if function is torch.addmm and not keywords and inputs[0].dim() == 1:  # as GPT-2 has them
-            bias, x, weight = inputs
-            return self._linear(x, weight.T, bias)
-        function = self._linear if function is F.linear else function
+        if function in (F.linear, torch.addmm) and not keywords:  # GPT-2 has the second
+            return self._call(function, *inputs)
         return function(*inputs, **keywords or {})
 
 

@@ -200,6 +200,7 @@ RULES: dict[str, Callable[..., Any]] = {
     "unflatten": _unflatten,
     "view_as": lambda g, x, like: g.node("Reshape", x, g.node("Shape", like)),
     "expand_as": lambda g, x, like: g.node("Expand", x, g.node("Shape", like)),
+    "addmm": lambda g, bias, x, weight: g.node("Gemm", x, weight, bias),
     "linear": _linear,
     "layer_norm": _layer_norm,
     "attend": _attend,
