@@ -4,7 +4,7 @@ from typing import NamedTuple, Protocol, Self
 
 from torch import Tensor
 
-from nc.models.ops import take_pairs
+from nc.models.ops import positions_of, take_pairs
 
 
 class Packing(Protocol):
@@ -13,6 +13,11 @@ class Packing(Protocol):
 
     def unpack(self, rows: Tensor) -> Tensor:
         """[R, ...] to [B, K, ...]."""
+
+
+def sentences_of_rows(packing: Packing, beams: Tensor) -> Tensor:
+    """[R], given any tensor [B, K]."""
+    return packing.pack(positions_of(beams, 0)[:, None].expand_as(beams))
 
 
 class LiveBeams(NamedTuple):

@@ -176,14 +176,15 @@ class BeamSearch(NamedTuple):
     def _offers(self, log_probs: Tensor, phases: Tensor, packing: Packing) -> tuple[Tensor, Tensor]:
         """Each beam's next tokens [R, n], after their log-probabilities."""
         rules, scorers = self.rules, self.scorers
-        if scorers.sampler:
-            return scorers.sampler.draw(log_probs + rules.grammar.penalties(phases), packing)
-        if scorers.rescoring and not scorers.constraints:
-            return top_k(log_probs + rules.grammar.penalties(phases), rules.fan_out)
-        if not (constraints := scorers.constraints):
+        constraints = scorers.constraints
+        if not (scorers.sampler or scorers.rescoring or constraints):
             count = rules.beams + 1 if scorers.is_plain else rules.fan_out
             return rules.grammar.best(log_probs, phases, count)
         log_probs += rules.grammar.penalties(phases)
+        if scorers.sampler:
+            return scorers.sampler.draw(log_probs, packing)
+        if not constraints:
+            return top_k(log_probs, rules.fan_out)
         steps_left = self.limits + 1 - self.length
         log_probs, of_required = constraints.restrict(log_probs, packing, steps_left)
         best, tokens = top_k(log_probs, rules.fan_out)

@@ -7,8 +7,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from nc.models.ops import positions_of, take
-from nc.models.packing import Packing
+from nc.models.ops import take
+from nc.models.packing import Packing, sentences_of_rows
 from nc.search.grammar import NEVER, Grammar
 from nc.text.batches import pad
 from nc.text.vocabulary import EOS, UNK
@@ -71,9 +71,7 @@ class Constraints(NamedTuple):
 
         has_no_choice = is_forced | (is_lacking & (lacking >= steps_left))
         states = map(packing.pack, (self.has_just_placed, is_lacking, has_no_choice))
-        penalties = self.penalties[
-            packing.pack(positions_of(lacking, 0)[:, None].expand_as(lacking))
-        ]
+        penalties = self.penalties[sentences_of_rows(packing, lacking)]
         restricted = log_probs + penalties + self.grammar.penalties_under_demands(*states)
         forced = packing.pack(forced)[:, None]
         return restricted.scatter(1, forced, log_probs.gather(1, forced)), of_required

@@ -11,7 +11,7 @@ from torch import Tensor
 from nc.backends.stepper import Stepper
 from nc.models.lexicon import Lexicon
 from nc.models.ops import positions_of, take
-from nc.models.packing import Packing
+from nc.models.packing import Packing, sentences_of_rows
 from nc.text.batches import Padded
 from nc.text.vocabulary import EOS
 
@@ -73,7 +73,7 @@ class LexiconScorer(NamedTuple):
         return empty.advance(first, first + EOS)
 
     def totals(self, packing: Packing, tokens: Tensor, so_far: Tensor) -> tuple[Tensor, Self]:
-        sentences = packing.pack(positions_of(tokens, 0)[:, None].expand_as(so_far))
+        sentences = sentences_of_rows(packing, so_far)
         offered = packing.pack(tokens)  # [R, n]
         grows = (offered != EOS).float()
         columns, probs = self._links(sentences, offered)

@@ -159,7 +159,6 @@ _BINARY = {
 RULES: dict[str, Callable[..., Any]] = {
     **{name: partial(_binary, operator) for name, operator in _BINARY.items()},
     "add": _add,
-    "iadd": _add,
     "div": _divide,
     "rdiv": lambda g, right, left: _divide(g, left, right),
     "ne": lambda g, left, right: g.node("Not", _binary("Equal", g, left, right)),
