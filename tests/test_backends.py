@@ -17,10 +17,11 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map
 
 import nc
-from nc.backends import choose_backend, cuda
+from nc.backends import choose_backend, cuda, cuda_attention
 from nc.backends.cpu import CpuOps
 from nc.backends.stepper import Stepper
 from nc.models.lexicon import Lexicon
+from nc.models.ops import attend
 from nc.search.beam import BeamSearch, Scorers
 from nc.search.followers import DirectScorer, LanguageModelScorer, LexiconScorer
 from nc.search.grammar import Grammar
@@ -183,11 +184,31 @@ def test_the_cuda_backends_logic_gives_the_same_results(trained, monkeypatch, op
     monkeypatch.setattr(torch.cuda, "current_stream", mock.Mock())
     monkeypatch.setattr(torch.cuda, "device", contextlib.nullcontext)
     monkeypatch.setattr(cuda, "graph_recorder", lambda device: mock.Mock(record=run_and_tape))
+    monkeypatch.setattr(cuda_attention, "_BUSY_HEADS", 8)
     backend = cuda.CudaBackend(torch.device("cpu"), torch.float32, None, graphs)
     backend._search_limits = lambda: (10**6, 10**9)
     with mock.patch("nc.system.api.choose_backend", return_value=backend):
         system = nc.System.load(trained)
     assert_as_on_plain_pytorch(system, trained, options)
+
+
+@pytest.mark.parametrize("sentences", [1, 4, 7])
+@pytest.mark.parametrize(
+    ("length", "size", "mask_rows"), [(5, 20, 1), (9, 9, 9), (9, 9, 0), (5, 70, 5)]
+)
+@pytest.mark.parametrize("is_cache", [False, True])
+def test_the_gpus_ways_to_attend_equal_the_plain_one(
+    monkeypatch, sentences, length, size, mask_rows, is_cache
+):
+    monkeypatch.setattr(cuda_attention, "_BUSY_HEADS", 0)
+    torch.manual_seed(0)
+    queries, (keys, values) = torch.randn(sentences, length, 8), torch.randn(2, sentences, size, 8)
+    mask = (torch.rand(sentences, 1, mask_rows, size) < 0.7).float().log() if mask_rows else None
+    if is_cache and mask_rows:
+        keys, values = (one.transpose(0, 1).contiguous().transpose(0, 1) for one in (keys, values))
+        mask = mask.expand(-1, -1, length, -1)
+    arguments = queries, keys, values, mask, 2
+    torch.testing.assert_close(cuda_attention.attend(*arguments), attend(*arguments))
 
 
 def test_dropout_drops_its_share_and_keeps_the_mean():

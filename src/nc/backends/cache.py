@@ -46,8 +46,8 @@ class GrowingCache(NamedTuple):
         """Beam k of each sentence now continues beam `parents[:, k]`."""
         return self._replace(mask=take(self.mask, parents), position=self.position + 1)
 
-    def compacted(self, sentences: Tensor) -> Self:
-        """Just these sentences, without the slots of dead branches, which are most."""
+    def of_sentences(self, sentences: Tensor) -> Self:
+        """Without the slots of dead branches, which are most."""
         mask = self.mask.index_select(0, sentences)
         dead = mask.amax(1) < 0  # [B, N]
         slots = dead.argsort(dim=1, stable=True)[:, : int((~dead).sum(1).max())]
@@ -67,7 +67,7 @@ class GrowingCache(NamedTuple):
 class FixedCache(NamedTuple):
     """Has room for a whole search and is written in place, so a step changes no shape."""
 
-    layers: list[KeysValues]
+    layers: list[KeysValues]  # in memory, slot by slot
     mask: Tensor  # [B, K, N]
     slots: Tensor  # [B, K]: where the next step writes
     position: Tensor  # [B, 1]
@@ -81,7 +81,10 @@ class FixedCache(NamedTuple):
         slots = torch.arange(beams, device=like.device).repeat(sentences, 1)
         mask = like.new_full((sentences, beams, size), -torch.inf)
         position = slots.new_zeros(sentences, 1)
-        return cls(_zeros(network, sentences, size), mask, slots, position, size * is_replayed)
+        layers = [
+            (k.transpose(0, 1), v.transpose(0, 1)) for k, v in _zeros(network, size, sentences)
+        ]
+        return cls(layers, mask, slots, position, size * is_replayed)
 
     def opened(self) -> Self:
         mask = self.mask.scatter(2, self.slots[..., None], 0.0)
@@ -102,9 +105,21 @@ class FixedCache(NamedTuple):
         mask, slots = take(self.mask, parents), self.slots + parents.shape[1]
         return self._replace(mask=mask, slots=slots, position=self.position + 1)
 
+    def of_sentences(self, sentences: Tensor) -> Self:
+        def kept(stored: Tensor) -> Tensor:
+            new = stored.new_zeros(stored.shape[1], len(sentences), stored.shape[2])
+            torch.index_select(
+                stored.transpose(0, 1)[: self.used], 1, sentences, out=new[: self.used]
+            )
+            return new.transpose(0, 1)
 
-def _zeros(network: Transformer, sentences: int, slots: int) -> list[KeysValues]:
-    zeros, size = network.decoder.sinusoids.new_zeros, (sentences, slots, network.shape.width)
+        layers = [(kept(keys), kept(values)) for keys, values in self.layers]
+        mask, slots, position = (one[sentences] for one in (self.mask, self.slots, self.position))
+        return type(self)(layers, mask, slots, position, self.used)
+
+
+def _zeros(network: Transformer, rows: int, columns: int) -> list[KeysValues]:
+    zeros, size = network.decoder.sinusoids.new_zeros, (rows, columns, network.shape.width)
     return [(zeros(size), zeros(size)) for _ in network.decoder.blocks]
 
 

@@ -10,6 +10,7 @@ import optree
 import torch
 from torch import Tensor
 
+from nc.backends import cuda_attention
 from nc.backends.cache import FixedCache
 from nc.backends.plain import Backend, State, Step
 from nc.models.network import Transformer
@@ -22,6 +23,7 @@ _TURN = threading.RLock()  # callers' threads share the free memory and the grap
 
 class CudaOps(Ops):
     reads_values = False
+    attend = staticmethod(cuda_attention.attend)
 
 
 class CudaBackend(Backend):
@@ -39,7 +41,7 @@ class CudaBackend(Backend):
 
     def _search_limits(self) -> tuple[int, int]:
         unused = torch.cuda.memory_reserved(self.device) - torch.cuda.memory_allocated(self.device)
-        return 1_000_000, (torch.cuda.mem_get_info(self.device)[0] + unused) // 2
+        return 1_000_000, (torch.cuda.mem_get_info(self.device)[0] + unused) * 3 // 4
 
     def cache(
         self, network: Transformer, sentences: int, beams: int, steps: int, is_fused: bool

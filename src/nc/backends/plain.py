@@ -107,12 +107,15 @@ class Backend:
         """Every tensor in `state`, with only these sentences."""
         sentences = sentences.to(self.device, non_blocking=True)
 
+        def is_cache(part: Any) -> bool:
+            return isinstance(part, GrowingCache | FixedCache)
+
         def selected(part: Any) -> Any:
-            if isinstance(part, GrowingCache):
-                return part.compacted(sentences)
+            if is_cache(part):
+                return part.of_sentences(sentences)
             return part.index_select(0, sentences) if isinstance(part, Tensor) else part
 
-        return optree.tree_map(selected, state, is_leaf=lambda one: isinstance(one, GrowingCache))  # type: ignore[arg-type, return-value]
+        return optree.tree_map(selected, state, is_leaf=is_cache)  # type: ignore[arg-type, return-value]
 
     def score(self, network: Transformer, source: Padded | None, target: Padded | Forest) -> Tensor:
         """The log-probability of each token [B, T], with 0 at padding, or of each edge [R]."""

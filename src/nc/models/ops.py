@@ -110,5 +110,7 @@ def top_k(
 
 def log_softmax(logits: Tensor) -> Tensor:
     """In float32. Outside training it overwrites `logits`, which are still in the CPU's cache."""
+    if logits.dtype == torch.float16:  # which CUDA widens as it reads them
+        return torch.log_softmax(logits, -1, dtype=torch.float32)
     logits = logits.float()
     return torch.log_softmax(logits, -1, out=None if logits.requires_grad else logits)

@@ -49,7 +49,8 @@ def clean(text: str) -> str:
 
 def visible(text: str) -> str:
     """On one line, with composed accents and without what can't be seen. Spaces and tabs stay."""
-    text = _LINE_BREAK.sub(" ", _INVISIBLE.sub("", text))
+    if not text.isprintable():
+        text = _LINE_BREAK.sub(" ", _INVISIBLE.sub("", text))
     if text.isascii():
         return text
     return "".join(unicodedata.normalize("NFC", one) for one in _RUN_OF_ACCENTS.split(text))

@@ -5,7 +5,7 @@ import logging
 import math
 import time
 from collections.abc import Sequence
-from contextlib import ExitStack, closing, nullcontext
+from contextlib import closing, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +19,7 @@ from nc.errors import Error
 from nc.models.network import Transformer
 from nc.text.batches import Padded
 from nc.training.examples import Batch, Examples
+from nc.training.loss import Loss
 from nc.training.monitor import Monitor, stop_requests
 from nc.training.recipe import Training
 from nc.training.state import TrainingState
@@ -29,24 +30,6 @@ CHECKPOINT = "checkpoint.safetensors"
 _REPORT_EVERY = 10  # steps; reading the loss makes the host wait for a GPU
 _REST_OF_A_STEP = 1.3  # batching, the optimiser and validation, beside the passes
 _MOST_SKIPPED = 10  # steps in a row with gradients that aren't finite
-
-
-class _Loss(nn.Module):
-    """The whole forward pass as one module, which is what DDP has to wrap."""
-
-    def __init__(self, network: Transformer, backend: Backend, smoothing: float = 0.0) -> None:
-        super().__init__()
-        self.network, self.backend, self.smoothing = network, backend, smoothing
-
-    def forward(self, batch: Batch, is_turned: bool = False) -> Tensor:
-        with self.backend.training_precision(self.network), ExitStack() as stack:
-            if is_turned:
-                self.network.turn_around()
-                stack.callback(self.network.turn_around)
-            states = self.network(batch.source, batch.target).flatten(0, 1)
-            tokens = batch.target.flatten()[batch.real]
-            tiles = self.backend.tiles(self.network, states.index_select(0, batch.real), tokens)
-            return torch.stack([self.network.tokens.loss(*t, self.smoothing) for t in tiles]).sum()
 
 
 class Trainer:
@@ -74,7 +57,9 @@ class Trainer:
         self._weights = list(network.parameters())
         self._averages = list(self.state.average.parameters())
         self._skipped = torch.zeros((), device=self._device)
-        self._loss: nn.Module = _Loss(network, backend, settings.label_smoothing)
+        self._loss: nn.Module = Loss(
+            network, backend, settings.label_smoothing, settings.consistency
+        )
         if ranks.count() > 1:
             self._loss = nn.parallel.DistributedDataParallel(
                 self._loss, broadcast_buffers=False, gradient_as_bucket_view=True
@@ -212,7 +197,7 @@ class Trainer:
         ]
         batches = [self._valid.batch(index, self._device) for index in indices]
         summed, tokens = ranks.total(
-            float(sum(map(_Loss(state.average, self._backend), batches))),
+            float(sum(map(Loss(state.average, self._backend), batches))),
             sum(len(batch.real) for batch in batches),
         )
         if not math.isfinite(loss := summed / tokens):
@@ -240,7 +225,7 @@ def seconds_a_step(
     batch, times = Batch(rows if network.shape.encoder_layers else None, rows.ids, real), []
     for _ in range(3):
         started = time.monotonic()
-        (loss := _Loss(network, backend)(batch)).backward()
+        (loss := Loss(network, backend, consistency=settings.consistency)(batch)).backward()
         loss.item()
         times.append(time.monotonic() - started)
     return _REST_OF_A_STEP * min(times) * settings.accumulate / ranks.count()

@@ -13,6 +13,8 @@ from nc.errors import Error
 from nc.models.config import ROLES, Architecture, Preset, Role, architecture
 from nc.storage.schema import Schema, read_toml
 
+FINE_TUNED = "-fine-tuned"  # ends the name of a translator's run on back-translations
+
 
 class Training(Schema):
     """How one model is trained. docs/training.md explains each key."""
@@ -29,6 +31,7 @@ class Training(Schema):
     schedule: Literal["linear", "inverse_sqrt"] = "linear"
     dropout: float = Field(0.1, ge=0, lt=1)
     label_smoothing: float = Field(0.1, ge=0, lt=1)
+    consistency: float = Field(0.0, ge=0)
     weight_decay: float = Field(0.01, ge=0)
     clip_norm: float = Field(1.0, gt=0)
     prefix_share: float = Field(0.0, ge=0, le=1)
@@ -84,6 +87,9 @@ class Recipe(Schema):
 
     def given(self, name: str) -> dict[str, Any]:
         """What the recipe says about a model. `direct-2` is a direct model with seed 2."""
+        if name.endswith(FINE_TUNED):
+            shared = self.models.get(f"direct{FINE_TUNED}", {})
+            return self.given(name.removesuffix(FINE_TUNED)) | shared | self.models.get(name, {})
         match = re.fullmatch(rf"({'|'.join(ROLES)})(?:-(\d+)|-\w[\w-]*)?", name)
         if not match:
             raise Error(

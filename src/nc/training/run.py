@@ -11,6 +11,7 @@ import torch
 from nc.backends import Backend, ranks
 from nc.corpus.prepared import Corpus
 from nc.errors import Error
+from nc.models.config import Architecture
 from nc.models.lexicon import Lexicon
 from nc.models.model import Model
 from nc.models.network import Transformer
@@ -47,6 +48,13 @@ class Run:
         return (self.folder / CHECKPOINT).exists() or (
             self.folder.exists() and not self.result.exists()
         )
+
+    @property
+    def shape(self) -> Architecture:
+        if self.start:
+            return Model.load(self.start).network.shape
+        predicted = SIDES[self.settings.role][1]
+        return self.settings.shape(len(Corpus(self.corpus).vocabulary(predicted)))
 
     def new_model(self) -> Model:
         corpus, (read, predicted) = Corpus(self.corpus), SIDES[self.settings.role]

@@ -10,10 +10,10 @@ from nc.errors import Error
 from nc.models.config import Role
 from nc.models.model import Model
 from nc.system.config import ModelFiles, SystemConfig
-from nc.training.recipe import Recipe
+from nc.training.recipe import FINE_TUNED, Recipe
 from nc.training.run import Run
 from nc.workflows.selection import Stage
-from nc.workflows.stages import Workflow
+from nc.workflows.stages import Workflow, files_of
 from nc.workflows.train import vocabularies_of
 
 _BOTH_WAYS, _PAIR = "direct-both-ways", ("direct", "channel")
@@ -28,21 +28,20 @@ def build(
     if minutes and minutes < _TINY_UNDER and flow.sized_for == "cpu":
         flow.recipe = recipe.model_copy(update={"training": {"preset": "tiny"} | recipe.training})
     text, corpus = flow.prepare()
-    runs = [flow.run(name, corpus) for name in recipe.models]
-    files: dict[str, Any] = {run.settings.role: str(run.result) for run in runs}
-    files["direct"] = tuple(str(run.result) for run in runs if run.settings.role == "direct")
+    runs = [flow.run(name, corpus) for name in recipe.models if not name.endswith(FINE_TUNED)]
+    files = files_of(runs)
     config = SystemConfig(
         source_language=corpus.summary.source_language,
         target_language=corpus.summary.target_language,
         usual_length=corpus.summary.usual,
     ).model_copy(update={"models": ModelFiles().model_copy(update=files)})
-    if not files["direct"]:
+    if "direct" not in files:
         raise Error("the recipe has no direct model: `train` makes other models one at a time")
 
     has_mono = bool(corpus.summary.kept.get("mono"))
     back_translates = recipe.back_translation and "channel" in files and has_mono
-    if both := minutes and _for_both_ways(flow, corpus, runs):
-        pair = [run for run in runs if run.folder.name in _PAIR]
+    pair = [run for run in runs if run.folder.name in _PAIR]
+    if both := minutes and _for_both_ways(flow, corpus, pair):
         opening = [both, *(run for run in runs if run not in pair)]
         return flow.carry_out(text, corpus, config, pair, [], back_translates, opening)
     # The LM is needed last, so it trains beside the fine-tuning.
@@ -51,10 +50,9 @@ def build(
     return flow.carry_out(text, corpus, config, first, later, back_translates)
 
 
-def _for_both_ways(flow: Workflow, corpus: Corpus, runs: list[Run]) -> Run | None:
+def _for_both_ways(flow: Workflow, corpus: Corpus, pair: list[Run]) -> Run | None:
     """One network that starts both translators, unless they differ or have begun without it."""
-    pair = [run for run in runs if run.folder.name in _PAIR]
-    shapes = [run.settings.shape(len(corpus.vocabulary("target"))) for run in pair]
+    shapes = [run.shape for run in pair]
     if len(pair) < 2 or shapes[0] != shapes[1] or not shapes[0].can_turn_around:
         return None
     both = replace(flow.run(_BOTH_WAYS, corpus), both_ways=True)

@@ -21,9 +21,10 @@ from nc.training.loop import CHECKPOINT, seconds_a_step
 from nc.training.run import Run
 from nc.training.state import changes_since
 
-_WORTH_PROCESSES = (
-    1_000_000  # tokens in all, under which starting processes costs more than it saves
-)
+# Tokens in all, under which starting processes costs more than it saves.
+_WORTH_PROCESSES = {"cpu": 1_000_000, "cuda": 20_000_000}
+_WIDEST_TO_SHARE_A_GPU = 256
+_RUNS_TO_FILL_A_GPU = 2
 _VALIDATIONS = 20
 _EPOCHS_TO_OVERFIT, _LIGHT_DROPOUT = 25, 0.1
 
@@ -35,12 +36,18 @@ class Job(NamedTuple):
 
 
 class Phase:
-    """Runs that don't depend on each other. On a CPU, each core is faster with a run of its own."""
+    """Runs that don't depend on each other.
+
+    On a CPU, each core is faster with a run of its own. A GPU waits for the host of one narrow run.
+    """
 
     def __init__(self, jobs: Sequence[Job], backend: Backend, has_budget: bool) -> None:
         tokens = sum(job.run.settings.steps * job.run.settings.batch_tokens for job in jobs)
-        is_shared = backend.device.type == "cpu" and ranks.count() == 1
-        is_long = has_budget or tokens > _WORTH_PROCESSES
+        is_shared = ranks.count() == 1 and (
+            backend.device.type == "cpu"
+            or all(job.run.shape.width <= _WIDEST_TO_SHARE_A_GPU for job in jobs)
+        )
+        is_long = has_budget or tokens > _WORTH_PROCESSES[backend.device.type]
         count = max(1, min(len(jobs), backend.threads if is_shared and is_long else 1))
         self.lanes: list[list[Job]] = [[] for _ in range(count)]
         for job in sorted(jobs, key=lambda job: -job.share):
@@ -49,11 +56,12 @@ class Phase:
 
     def speeds(self) -> dict[str, float]:
         """Each run's seconds a step, from a few steps."""
-        found = {}
+        found, is_on_gpu = {}, self._backend.device.type == "cuda"
+        crowding = max(1, len(self.lanes) / _RUNS_TO_FILL_A_GPU) if is_on_gpu else 1
         with self._backend.running(self._threads):
             for run in (job.run for lane in self.lanes for job in lane):
                 network, corpus = run.new_model().network, Corpus(run.corpus)
-                found[run.folder.name] = seconds_a_step(
+                found[run.folder.name] = crowding * seconds_a_step(
                     network, corpus, run.settings, self._backend
                 )
         return found
@@ -71,7 +79,7 @@ class Phase:
             for run in lanes[0]:
                 run.train(self._backend, follow_changes=True)
         else:
-            _side_by_side(lanes, self._threads)
+            _side_by_side(lanes, self._backend.device, self._threads)
 
 
 def _sized(job: Job, lane: Sequence[Job], speeds: dict[str, float], minutes: float | None) -> Run:
@@ -102,11 +110,12 @@ def _with_dropout_for(run: Run, steps: float) -> Run:
     return replace(run, settings=lighter) if is_short and not began_with_more else run
 
 
-def _side_by_side(lanes: Sequence[Sequence[Run]], threads: int) -> None:
+def _side_by_side(lanes: Sequence[Sequence[Run]], device: torch.device, threads: int) -> None:
     context = multiprocessing.get_context("spawn")
     failures, level = context.SimpleQueue(), logging.getLogger("nc").getEffectiveLevel()
     processes = [
-        context.Process(target=_train_lane, args=(lane, threads, level, failures)) for lane in lanes
+        context.Process(target=_train_lane, args=(lane, device, threads, level, failures))
+        for lane in lanes
     ]
     try:
         for process in processes:
@@ -126,7 +135,11 @@ def _side_by_side(lanes: Sequence[Sequence[Run]], threads: int) -> None:
 
 
 def _train_lane(
-    runs: Sequence[Run], threads: int, level: int, failures: multiprocessing.SimpleQueue
+    runs: Sequence[Run],
+    device: torch.device,
+    threads: int,
+    level: int,
+    failures: multiprocessing.SimpleQueue,
 ) -> None:
     def end_with_parent() -> None:
         parent = multiprocessing.parent_process()
@@ -141,7 +154,7 @@ def _train_lane(
     torch.set_num_threads(threads)
     try:
         for run in runs:
-            run.train(choose_backend("cpu", threads), follow_changes=True)
+            run.train(choose_backend(device, threads), follow_changes=True)
     except (Error, OSError, KeyboardInterrupt) as error:
         failures.put(error)
         sys.exit(1)

@@ -19,7 +19,7 @@ from nc.models.model import Model
 from nc.storage.files import exclusive, file_digest, write_atomically
 from nc.system.config import ModelFiles, SystemConfig, locked
 from nc.system.publishing import publish_whole
-from nc.training.recipe import Recipe, Training
+from nc.training.recipe import FINE_TUNED, Recipe, Training
 from nc.training.run import Run, fit_lexicon
 from nc.workflows.back_translation import back_translated_corpus, versions
 from nc.workflows.card import CARD, card
@@ -30,7 +30,6 @@ from nc.workflows.workspace import Workspace
 
 log = logging.getLogger(__name__)
 
-_FINE_TUNED = "direct-fine-tuned"
 _LINES_FOR_A_STEP = 40  # of fine-tuning
 _LARGE_WIDTH = 512  # such a model knows much that a high rate would make it forget
 _BEFORE_FINE_TUNING = 0.12  # the time for adapting other models, relative to the direct one's
@@ -78,9 +77,13 @@ class Workflow:
         Any `opening` runs come before all, and the `first` ones start from the first of them.
         """
         valid = list(itertools.islice(text.rows("valid"), 3000))
-        direct = Path(config.models.direct[0])
+        translators = self._translators(config)
         fine_tunes = back_translates or bool(self._original and self.recipe.data.train)
-        stand_in = [self._like_fine_tuning(corpus, direct, first)] if fine_tunes else []
+        stand_in = [
+            self._like_fine_tuning(name, corpus, file, first)
+            for name, file in translators.items()
+            if fine_tunes
+        ]
         shares = (
             _SHARES_AFTER_BOTH_WAYS
             if opening
@@ -110,7 +113,7 @@ class Workflow:
                 config.model_copy(update={"models": alone})
             )
             steps = [
-                (f"{run.folder.name} adapted", _change(run))
+                (f"{run.folder.name} adapted", files_of([run]))
                 for run in [*first, *later]
                 if self._original
             ]
@@ -119,14 +122,15 @@ class Workflow:
                 pairs = (
                     self._pairs(text, config, first, plan, validator) if back_translates else corpus
                 )
-                fine_tuning = [self.run(_FINE_TUNED, pairs, direct)]
+                fine_tuning = [self.run(name, pairs, file) for name, file in translators.items()]
             train([*fine_tuning, *later], [*stand_in, *later])
         if ranks.rank() != 0:
             return []
-        for run in fine_tuning:
-            label = "back-translation" if back_translates else "direct adapted"
-            for name, file in ((label, run.result), ("lexicon refitted", _with_new_lexicon(run))):
-                steps.append((name, {"direct": (str(file), *config.models.direct[1:])}))
+        if fine_tuning:
+            files = files_of(fine_tuning)
+            steps.append(("back-translation" if back_translates else "direct adapted", files))
+            refitted = str(_with_new_lexicon(fine_tuning[0])), *files["direct"][1:]
+            steps.append(("lexicon refitted", files | {"direct": refitted}))
         if is_weak:
             log.warning("the models are too weak to back-translate or tune with: train them longer")
         return self._choose(config, [] if is_weak else steps, validator, is_weak, text, corpus)
@@ -147,14 +151,27 @@ class Workflow:
         summary, overrides = corpus.summary, self._overrides
         return self.recipe.settings(name, summary, self.sized_for, overrides, adapting, defaults)
 
-    def _like_fine_tuning(self, corpus: Corpus, direct: Path, first: Sequence[Run]) -> Run:
+    def _translators(self, config: SystemConfig) -> dict[str, Path]:
+        """The models to fine-tune, by the names of their runs. The first direct one leads."""
+        models = config.models
+        if self._original:
+            names = ["direct", *(f"direct-{i}" for i in range(2, len(models.direct) + 1))]
+            return {
+                name + FINE_TUNED: Path(file)
+                for name, file in zip(names, models.direct, strict=True)
+            }
+        files = [Path(str(file)) for file in (*models.direct, models.r2l) if file]
+        return {file.parent.name + FINE_TUNED: file for file in files}
+
+    def _like_fine_tuning(
+        self, name: str, corpus: Corpus, start: Path, before: Sequence[Run]
+    ) -> Run:
         """A run that is as fast and as long, for planning before the real one's data exists."""
         if self._original:
-            return self.run(_FINE_TUNED, corpus, direct)
-        [run] = [one for one in first if one.result == direct]
-        settings = self._settings(_FINE_TUNED, corpus, run.new_model().network.shape)
-        steps = run.settings.model_copy(update={"steps": settings.steps})
-        return replace(run, folder=run.folder.with_name(_FINE_TUNED), settings=steps)
+            return self.run(name, corpus, start)
+        [run] = [one for one in before if one.result == start]
+        settings = self._settings(name, corpus, run.shape)
+        return replace(run, folder=run.folder.with_name(name), settings=settings)
 
     def _phase(self, runs: Sequence[Run]) -> Phase:
         jobs = [
@@ -258,8 +275,11 @@ def _continuing(both_ways: Run, run: Run) -> Run:
     return replace(run, settings=settings, start=both_ways.result, turns_start=is_channel)
 
 
-def _change(run: Run) -> dict[str, Any]:
-    return {run.settings.role: str(run.result)}
+def files_of(runs: Sequence[Run]) -> dict[str, Any]:
+    """Their results, as a system lists its models."""
+    direct = tuple(str(run.result) for run in runs if run.settings.role == "direct")
+    files: dict[str, Any] = {run.settings.role: str(run.result) for run in runs}
+    return files | ({"direct": direct} if direct else {})
 
 
 def _with_new_lexicon(run: Run) -> Path:
