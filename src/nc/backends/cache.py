@@ -113,9 +113,10 @@ class FixedCache(NamedTuple):
             )
             return new.transpose(0, 1)
 
-        layers = [(kept(keys), kept(values)) for keys, values in self.layers]
+        for layer, (keys, values) in enumerate(self.layers):  # each frees its memory for the next
+            self.layers[layer] = kept(keys), kept(values)
         mask, slots, position = (one[sentences] for one in (self.mask, self.slots, self.position))
-        return type(self)(layers, mask, slots, position, self.used)
+        return self._replace(mask=mask, slots=slots, position=position)
 
 
 def _zeros(network: Transformer, rows: int, columns: int) -> list[KeysValues]:

@@ -32,6 +32,7 @@ class CudaBackend(Backend):
     tokens_at_once = 1 << 16
     pretrained_logits_at_once = 1 << 28
     lines_at_once = 20_000
+    cache_copies = 1
 
     def __init__(
         self, device: torch.device, dtype: torch.dtype, threads: int | None, graphs: bool

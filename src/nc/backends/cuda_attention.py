@@ -12,7 +12,7 @@ from nc.models.ops import join_heads, split_heads
 
 _TILE = 64
 _FEW_QUERIES = 16
-_BUSY_HEADS = 4096  # over all sentences. With fewer, it is the host's launches that take the time
+_BUSY_HEADS = 8192  # over all sentences. With fewer, it is the host's launches that take the time
 
 
 def attend(

@@ -41,6 +41,7 @@ class Backend:
     pretrained_logits_at_once = 1 << 25
     lines_at_once = 4000  # enough to sort into batches of like length
     most_workers = 1
+    cache_copies = 2  # while a step makes the next of the last
 
     def __init__(self, device: torch.device, dtype: torch.dtype, threads: int | None) -> None:
         self.device, self.dtype = device, dtype
@@ -144,8 +145,8 @@ class Backend:
     def beam_tokens(self, networks: Sequence[Transformer]) -> int:
         """Source tokens times beams in a batch that these networks step through."""
         widths = sum(one.shape.decoder_layers * one.shape.width for one in networks)
-        # Keys and values, for up to two target tokens a source token, and twice while copied.
-        caches = 8 * widths * self.dtype.itemsize
+        # Keys and values, for up to two target tokens a source token.
+        caches = 4 * self.cache_copies * widths * self.dtype.itemsize
         logits = 12 * sum(one.target_size for one in networks) // OVERHEAD_TOKENS
         most, memory = self._search_limits()
         return min(most, memory // (caches + logits))

@@ -30,8 +30,8 @@ class Augmenter:
         if not changed and casing >= _SHOUTED + _LOWER_CASE:
             return read, predicted
         sides = [
-            [row[mask].tolist() for row, mask in zip(*one, strict=True)]
-            for one in (read, predicted)
+            [row[:length] for row, length in zip(ids.tolist(), mask.sum(1).tolist(), strict=True)]
+            for ids, mask in (read, predicted)
         ]
 
         def rewrite(row: int, change: Callable[[str, str], tuple[str, str]]) -> None:
