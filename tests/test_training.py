@@ -18,8 +18,9 @@ from nc.storage import tensor_file
 from nc.storage.files import exclusive
 from nc.text.batches import pad
 from nc.training.augmenting import Augmenter
-from nc.training.examples import Examples, Position
+from nc.training.examples import Batch, Examples, Position
 from nc.training.loop import Trainer
+from nc.training.loss import Loss
 from nc.training.recipe import Recipe, Training
 
 
@@ -253,3 +254,29 @@ def test_augmenting_changes_numbers_on_both_sides_and_sometimes_case(bundled):
         ("TOM IST", "TOM IS"),
         ("tom ist", "Tom is"),
     }
+
+
+@pytest.mark.parametrize("dropout", [0, 0.3])
+def test_the_consistency_loss_adds_the_divergence_between_two_passes(dropout):
+    network = toy.random_model("direct", toy.letters(), toy.letters()).network.train()
+    network.set_dropout(dropout)
+    rows = pad([[3, 4, 5, 0], [6, 0]])
+    batch = Batch(rows, rows.ids, rows.mask.flatten().nonzero()[:, 0])
+
+    def loss(consistency):
+        torch.manual_seed(0)
+        return Loss(network, toy.PLAIN, 0.1, consistency)(batch).item()
+
+    torch.manual_seed(0)
+    twice = pad([[3, 4, 5, 0], [6, 0]] * 2)
+    p, q = network.tokens.log_probs(network(twice, twice.ids)[twice.mask]).chunk(2)
+    tokens, functional = rows.ids[rows.mask], torch.nn.functional
+    entropy = sum(
+        functional.cross_entropy(one, tokens, reduction="sum", label_smoothing=0.1)
+        for one in (p, q)
+    )
+    divergence = sum(
+        functional.kl_div(a, b, reduction="sum", log_target=True) for a, b in ((p, q), (q, p))
+    )
+    assert loss(2.5) == pytest.approx((entropy + 2.5 * divergence).item() / 2, rel=1e-5)
+    assert (loss(2.5) == pytest.approx(loss(0), rel=1e-5)) == (dropout == 0)

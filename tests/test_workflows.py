@@ -13,6 +13,7 @@ import nc
 from nc.backends import Backend
 from nc.corpus.prepared import Corpus
 from nc.models.model import Model
+from nc.storage import tensor_file
 from nc.system.decoder import Decoder
 from nc.training.recipe import Recipe, Training
 from nc.workflows import back_translation, schedule, selection
@@ -152,7 +153,7 @@ def test_a_budget_that_is_too_short_to_overfit_in_gets_light_dropout(
 ):
     corpus = next(built[0].with_suffix(".work").glob("corpus-*"))
     run = schedule.Run(tmp_path / "direct", Training(dropout=0.2), corpus)
-    job = schedule.Job(run, has_own_dropout=has_own)
+    job = schedule.Job(run, keeps_dropout=has_own)
     assert schedule._sized(job, [job], {"direct": 10.0}, minutes).settings.dropout == expected
 
 
@@ -172,6 +173,7 @@ def test_adapt_teaches_a_weak_direct_model_from_target_text_alone(
         "the original system",
         "lm adapted",
         "back-translation",
+        "channel adapted",
         "lexicon refitted",
         "tuned",
     ]
@@ -180,6 +182,7 @@ def test_adapt_teaches_a_weak_direct_model_from_target_text_alone(
     assert rows[2][3] == "kept |"
     assert float(rows[2][1]) > float(rows[0][1]) + 5
     adapted = nc.System.load(tmp_path / "out")
+    assert (tmp_path / "out.work/direct-2-fine-tuned/model.safetensors").exists()
     assert adapted.models.parts == toy_system.models.parts
     assert contents(copied) == before
     assert "¤" not in next(tmp_path.glob("out.work/back-*/train.source")).read_text("utf-8")
@@ -254,3 +257,26 @@ def test_samples_follow_the_model_and_their_seed(bundled):
     assert (
         bundled.translate(["Wo ist mein Buch?", line], sample=True, seed=3)[1].text == drawn[3].text
     )
+
+
+def test_build_fine_tunes_every_translator_by_one_table_of_the_recipe(cli, text, tmp_path):
+    recipe = (text / "recipe.toml").read_text().partition("[models")[0]
+    tables = "".join(f"[models.{name}]\n" for name in ("r2l", "direct", "direct-2", "channel"))
+    (tmp_path / "recipe.toml").write_text(
+        f"{recipe}\n{tables}[models.direct-fine-tuned]\nsteps = 7"
+    )
+    cli(
+        "build",
+        "--recipe",
+        tmp_path / "recipe.toml",
+        "--data",
+        text,
+        "--out",
+        tmp_path / "out",
+        "--threads",
+        1,
+    )
+    for name in ("direct", "direct-2", "r2l"):
+        checkpoint = tmp_path / f"out.work/{name}-fine-tuned/checkpoint.safetensors"
+        assert tensor_file.read(checkpoint, "checkpoint")[0]["progress"]["step"] == 7
+    assert len(nc.System.load(tmp_path / "out").models.direct) == 2

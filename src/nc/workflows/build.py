@@ -13,7 +13,7 @@ from nc.system.config import ModelFiles, SystemConfig
 from nc.training.recipe import FINE_TUNED, Recipe
 from nc.training.run import Run
 from nc.workflows.selection import Stage
-from nc.workflows.stages import Workflow, files_of
+from nc.workflows.stages import LARGE_WIDTH, Agenda, Workflow, files_of
 from nc.workflows.train import vocabularies_of
 
 _BOTH_WAYS, _PAIR = "direct-both-ways", ("direct", "channel")
@@ -40,14 +40,18 @@ def build(
 
     has_mono = bool(corpus.summary.kept.get("mono"))
     back_translates = recipe.back_translation and "channel" in files and has_mono
+    translators = [run for role in ("direct", "r2l") for run in runs if run.settings.role == role]
+    to_fine_tune = {run.folder.name: run.result for run in translators if back_translates}
     pair = [run for run in runs if run.folder.name in _PAIR]
     if both := minutes and _for_both_ways(flow, corpus, pair):
         opening = [both, *(run for run in runs if run not in pair)]
-        return flow.carry_out(text, corpus, config, pair, [], back_translates, opening)
-    # The LM is needed last, so it trains beside the fine-tuning.
-    later = [run for run in runs if back_translates and run.settings.role == "lm"]
-    first = [run for run in runs if run not in later]
-    return flow.carry_out(text, corpus, config, first, later, back_translates)
+        agenda = Agenda(opening, pair, back_translates, to_fine_tune, [])
+    else:
+        # The LM is needed last, so it trains beside the fine-tuning.
+        later = [run for run in runs if back_translates and run.settings.role == "lm"]
+        first = [run for run in runs if run not in later]
+        agenda = Agenda([], first, back_translates, to_fine_tune, later)
+    return flow.carry_out(text, corpus, config, agenda)
 
 
 def _for_both_ways(flow: Workflow, corpus: Corpus, pair: list[Run]) -> Run | None:
@@ -67,7 +71,7 @@ def adapt(
     overrides: dict[str, Any],
     minutes: float | None,
 ) -> list[Stage]:
-    """Adapt the LM, back-translate, fine-tune the direct model, refit the lexicon, and tune."""
+    """Adapt the LM, back-translate, fine-tune the translators, refit the lexicon, and tune."""
     if out.resolve() == original.resolve():
         raise Error("--out has to be another folder than --system, which stays as it is")
     config = SystemConfig.read(original).anywhere(original)
@@ -85,10 +89,26 @@ def adapt(
         _, own = flow.prepare(vocabularies_of(model, role))
         return [flow.run(role, own, Path(file))]
 
-    text, corpus = flow.prepare(
-        vocabularies_of(Model.load(Path(config.models.direct[0])), "direct")
-    )
+    direct = Model.load(Path(config.models.direct[0]))
+    text, corpus = flow.prepare(vocabularies_of(direct, "direct"))
     back_translates = recipe.back_translation and isinstance(config.models.channel, str)
-    # These are soon done, and the direct model then has all the cores.
-    first = [*(adapting("channel") if recipe.data.train else []), *adapting("lm")]
-    return flow.carry_out(text, corpus, config, first, [], back_translates)
+    to_fine_tune = {
+        f"direct-{number}".removesuffix("-1"): Path(file)
+        for number, file in enumerate(config.models.direct, 1)
+        if back_translates or recipe.data.train
+    }
+    first, lm = adapting("channel") if recipe.data.train else [], adapting("lm")
+    if direct.network.shape.width >= LARGE_WIDTH:  # it needs all the cores, and most of the time
+        return flow.carry_out(
+            text, corpus, config, Agenda([], first + lm, back_translates, to_fine_tune, [])
+        )
+    if back_translates and not recipe.data.train:
+        channel = Model.load(file := Path(str(config.models.channel)))
+        if (channel.target, channel.source) == (
+            direct.source,
+            direct.target,
+        ) and not channel.is_reversible:
+            to_fine_tune["channel"] = file
+    return flow.carry_out(
+        text, corpus, config, Agenda([], first, back_translates, to_fine_tune, lm)
+    )

@@ -32,7 +32,7 @@ _EPOCHS_TO_OVERFIT, _LIGHT_DROPOUT = 25, 0.1
 class Job(NamedTuple):
     run: Run
     share: float = 1.0  # of a budget, relative to the other jobs on its cores
-    has_own_dropout: bool = False  # from a recipe
+    keeps_dropout: bool = False
 
 
 class Phase:
@@ -94,7 +94,7 @@ def _sized(job: Job, lane: Sequence[Job], speeds: dict[str, float], minutes: flo
         "validate_every": max(50, round(steps / _VALIDATIONS)),
     }
     run = replace(job.run, settings=job.run.settings.model_copy(update=changes))
-    return run if job.has_own_dropout else _with_dropout_for(run, steps)
+    return run if job.keeps_dropout else _with_dropout_for(run, steps)
 
 
 def _with_dropout_for(run: Run, steps: float) -> Run:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
@@ -31,10 +31,21 @@ from nc.workflows.workspace import Workspace
 log = logging.getLogger(__name__)
 
 _LINES_FOR_A_STEP = 40  # of fine-tuning
-_LARGE_WIDTH = 512  # such a model knows much that a high rate would make it forget
+LARGE_WIDTH = 512  # such a model knows much that a high rate would make it forget
 _BEFORE_FINE_TUNING = 0.12  # the time for adapting other models, relative to the direct one's
 _SHARES_AFTER_BOTH_WAYS = 1.0, 0.35, 0.7  # its own phase, the two translators', and fine-tuning
 _SHARES: dict[Role, float] = {"direct": 1.0, "r2l": 1.0, "channel": 0.9, "lm": 0.6}
+_SHARES_IN_ADAPTING: dict[Role, float] = {"direct": 1.0, "channel": 0.4, "lm": 0.3}
+
+
+class Agenda(NamedTuple):
+    """What is to be done, in order."""
+
+    opening: Sequence[Run]  # if there are any, the `first` runs start from the first of them
+    first: Sequence[Run]
+    back_translates: bool
+    to_fine_tune: dict[str, Path]  # models by name, with the main direct one first
+    later: Sequence[Run]  # beside the fine-tuning
 
 
 class Workflow:
@@ -62,27 +73,15 @@ class Workflow:
         return Run(self._work.folder.resolve() / name, settings, corpus.folder, start)
 
     def carry_out(
-        self,
-        text: Preparer,
-        corpus: Corpus,
-        config: SystemConfig,
-        first: Sequence[Run],
-        later: Sequence[Run],
-        back_translates: bool,
-        opening: Sequence[Run] = (),
+        self, text: Preparer, corpus: Corpus, config: SystemConfig, agenda: Agenda
     ) -> list[Stage]:
-        """Train the `first` runs, back-translate, fine-tune beside the `later` ones, and choose.
-
-        `config` is the system that the results have to beat. It names its models by full paths.
-        Any `opening` runs come before all, and the `first` ones start from the first of them.
-        """
+        """`config` is the system that the results have to beat, with its models' full paths."""
+        opening, first, back_translates, to_fine_tune, later = agenda
         valid = list(itertools.islice(text.rows("valid"), 3000))
-        translators = self._translators(config)
-        fine_tunes = back_translates or bool(self._original and self.recipe.data.train)
+        starts = {name + FINE_TUNED: file for name, file in to_fine_tune.items()}
         stand_in = [
-            self._like_fine_tuning(name, corpus, file, first)
-            for name, file in translators.items()
-            if fine_tunes
+            self._like_fine_tuning(name, corpus, file, [*opening, *first])
+            for name, file in starts.items()
         ]
         shares = (
             _SHARES_AFTER_BOTH_WAYS
@@ -112,25 +111,16 @@ class Workflow:
             is_weak = not self._original and validator.is_too_weak(
                 config.model_copy(update={"models": alone})
             )
-            steps = [
-                (f"{run.folder.name} adapted", files_of([run]))
-                for run in [*first, *later]
-                if self._original
-            ]
             fine_tuning = []
-            if fine_tunes and not is_weak:
+            if starts and not is_weak:
                 pairs = (
                     self._pairs(text, config, first, plan, validator) if back_translates else corpus
                 )
-                fine_tuning = [self.run(name, pairs, file) for name, file in translators.items()]
+                fine_tuning = [self.run(name, pairs, file) for name, file in starts.items()]
             train([*fine_tuning, *later], [*stand_in, *later])
         if ranks.rank() != 0:
             return []
-        if fine_tuning:
-            files = files_of(fine_tuning)
-            steps.append(("back-translation" if back_translates else "direct adapted", files))
-            refitted = str(_with_new_lexicon(fine_tuning[0])), *files["direct"][1:]
-            steps.append(("lexicon refitted", files | {"direct": refitted}))
+        steps = _changes([*first, *later] if self._original else [], fine_tuning, back_translates)
         if is_weak:
             log.warning("the models are too weak to back-translate or tune with: train them longer")
         return self._choose(config, [] if is_weak else steps, validator, is_weak, text, corpus)
@@ -140,7 +130,7 @@ class Workflow:
         if adapting:  # its steps don't depend on the pairs, which are made after the plan
             lines = corpus.summary.kept.get("train", 0) + 3 * corpus.summary.kept.get("mono", 0)
             steps = min(max(lines // _LINES_FOR_A_STEP, 200), 10_000)
-            is_pretrained = self._original and adapting.width >= _LARGE_WIDTH
+            is_pretrained = self._original and adapting.width >= LARGE_WIDTH
             rate = (0.05 if is_pretrained else 0.3) / adapting.width
             defaults = {
                 "steps": steps,
@@ -150,18 +140,6 @@ class Workflow:
             defaults |= {"patience": 10, "average_steps": 100}
         summary, overrides = corpus.summary, self._overrides
         return self.recipe.settings(name, summary, self.sized_for, overrides, adapting, defaults)
-
-    def _translators(self, config: SystemConfig) -> dict[str, Path]:
-        """The models to fine-tune, by the names of their runs. The first direct one leads."""
-        models = config.models
-        if self._original:
-            names = ["direct", *(f"direct-{i}" for i in range(2, len(models.direct) + 1))]
-            return {
-                name + FINE_TUNED: Path(file)
-                for name, file in zip(names, models.direct, strict=True)
-            }
-        files = [Path(str(file)) for file in (*models.direct, models.r2l) if file]
-        return {file.parent.name + FINE_TUNED: file for file in files}
 
     def _like_fine_tuning(
         self, name: str, corpus: Corpus, start: Path, before: Sequence[Run]
@@ -174,11 +152,13 @@ class Workflow:
         return replace(run, folder=run.folder.with_name(name), settings=settings)
 
     def _phase(self, runs: Sequence[Run]) -> Phase:
-        jobs = [
-            Job(run, _SHARES[run.settings.role], "dropout" in self.recipe.given(run.folder.name))
-            for run in runs
-        ]
-        return Phase(jobs, self._backend, self._minutes is not None)
+        def job(run: Run) -> Job:
+            shares = _SHARES_IN_ADAPTING if self._original else _SHARES
+            # A trained model overfits a small domain however short the budget is.
+            keeps_dropout = bool(self._original) or "dropout" in self.recipe.given(run.folder.name)
+            return Job(run, shares[run.settings.role], keeps_dropout)
+
+        return Phase(list(map(job, runs)), self._backend, self._minutes is not None)
 
     def _plan(
         self,
@@ -280,6 +260,20 @@ def files_of(runs: Sequence[Run]) -> dict[str, Any]:
     direct = tuple(str(run.result) for run in runs if run.settings.role == "direct")
     files: dict[str, Any] = {run.settings.role: str(run.result) for run in runs}
     return files | ({"direct": direct} if direct else {})
+
+
+def _changes(
+    adapted: Sequence[Run], fine_tuned: Sequence[Run], back_translates: bool
+) -> list[tuple[str, dict[str, Any]]]:
+    """The models that each stage offers the system."""
+    changes = [(f"{run.folder.name} adapted", files_of([run])) for run in adapted]
+    if files := files_of(fine_tuned):
+        channel = files.pop("channel", None)
+        changes.append(("back-translation" if back_translates else "direct adapted", files))
+        changes += [("channel adapted", {"channel": channel})] if channel else []
+        refitted = str(_with_new_lexicon(fine_tuned[0])), *files["direct"][1:]
+        changes.append(("lexicon refitted", files | {"direct": refitted}))
+    return changes
 
 
 def _with_new_lexicon(run: Run) -> Path:
