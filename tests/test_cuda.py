@@ -5,16 +5,19 @@ import torch
 import toy
 
 import nc
+from nc.backends import cuda_attention
 from nc.training.loop import Trainer
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 
 MODES = [{"mode": "direct"}, {}, {"exact": True}, {"mode": "rerank", "list_size": 8}]
+MODES += [{"glossary": {"eins": "two"}}, {"sample": True}]
 
 
 @pytest.mark.parametrize("replay", [False, True])
 @pytest.mark.parametrize("options", MODES)
-def test_float32_equals_cpu(trained, toy_system, options, replay):
+def test_float32_equals_cpu(trained, toy_system, monkeypatch, options, replay):
+    monkeypatch.setattr(cuda_attention, "_BUSY_HEADS", 50)  # the long list is then a large batch
     on_gpu = nc.System.load(trained, "cuda", precision="float32", cuda_graphs=replay)
     for lines in (toy.pairs(60, 8)[0], toy.pairs(3, 9)[0]):
         found, expected = on_gpu.translate(lines, **options), toy_system.translate(lines, **options)

@@ -254,6 +254,18 @@ def test_pruning_spares_rows_and_keeps_nearly_every_winner(mode, monkeypatch):
     assert rows[0] < 0.8 * rows[1]
 
 
+@pytest.mark.parametrize(
+    ("line", "word"),
+    [
+        ("Tom findet einen roten Hut im Park, weil es regnet.", "rain"),
+        ("Unsere Lehrerin kauft ein neues Fahrrad im Park, sagt Maria.", "Mary"),
+        ("Der alte Mann sucht einen roten Hut am Wochenende, sagt Maria.", "Mary"),
+    ],
+)
+def test_a_hypothesis_that_ends_early_does_not_prune_the_whole_ones(bundled, line, word):
+    assert word in bundled.translate([line])[0].text
+
+
 @pytest.mark.parametrize("options", MODES)
 @pytest.mark.parametrize("width", [1, 5])
 def test_a_model_that_favours_eos_and_space_still_writes_text(options, width):

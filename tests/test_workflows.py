@@ -17,6 +17,7 @@ from nc.storage import tensor_file
 from nc.system.decoder import Decoder
 from nc.training.recipe import Recipe, Training
 from nc.workflows import back_translation, schedule, selection
+from nc.workflows.plan import Plan
 
 
 def contents(system):
@@ -280,3 +281,9 @@ def test_build_fine_tunes_every_translator_by_one_table_of_the_recipe(cli, text,
         checkpoint = tmp_path / f"out.work/{name}-fine-tuned/checkpoint.safetensors"
         assert tensor_file.read(checkpoint, "checkpoint")[0]["progress"]["step"] == 7
     assert len(nc.System.load(tmp_path / "out").models.direct) == 2
+
+
+def test_a_plan_leaves_the_host_its_time_however_fast_training_is():
+    plan = Plan.make({"train": 1}, 1e12, 15, 1000, 120_000, budget=10)
+    assert plan.minutes["back-translate 120,000 lines"] == pytest.approx(0.5)
+    assert sum(plan.minutes.values()) == pytest.approx(10)

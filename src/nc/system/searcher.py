@@ -55,10 +55,9 @@ class Searcher:
         self._lm = self._on_our_tokens("lm") if is_online or is_exact else None
         unscored = {name: one for name, one in others.items() if not (name == "lm" and self._lm)}
         self._prefix_rescorers, self._rescorers = (unscored, {}) if is_exact else ({}, unscored)
-        partial = [n for n, one in (("channel", self._lexicon), ("lm", self._lm)) if one]
         # Pruning is for finding one winner, and needs every model to have its say on prefixes.
         prunes = options.mode in ("online", "direct") and (options.nbest or 1) == 1
-        prunes &= others.keys() <= set(partial)
+        prunes &= self._rescorers.keys() <= ({"channel"} if self._lexicon else set())
         beams = max(options.beams, options.hypotheses)
         self._rules = Rules(
             search_weights,

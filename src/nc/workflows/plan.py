@@ -11,6 +11,7 @@ log = logging.getLogger(__name__)
 
 # What a token costs in each job, in tokens of training. Measured on two CPU cores.
 _BACK_TRANSLATING, _CHOOSING = 1.3, 90.0
+_LEAST_SECONDS = 0.00025, 0.015  # for a line in each. The host takes them, however fast a GPU is
 _MOST_FOR_BACK_TRANSLATING, _MOST_FOR_CHOOSING = 0.15, 0.25  # of a budget
 _TUNING_LINES = 100, 3000
 _FIXED_MINUTES = 0.2  # starting, preparing, loading and saving
@@ -35,17 +36,17 @@ class Plan:
         budget: float | None,
     ) -> "Plan":
         """`training` has each phase's minutes, or with a `budget` its share of what is left."""
-        line = tokens_a_line / tokens_a_minute
+        to_translate, to_choose = (  # minutes a line
+            max(cost * tokens_a_line / tokens_a_minute, least / 60)
+            for cost, least in zip((_BACK_TRANSLATING, _CHOOSING), _LEAST_SECONDS, strict=True)
+        )
         valid_lines = min(valid_lines, _TUNING_LINES[1])
         if budget:
-            affordable = int(budget * _MOST_FOR_CHOOSING / (_CHOOSING * line))
+            affordable = int(budget * _MOST_FOR_CHOOSING / to_choose)
             valid_lines = min(valid_lines, max(affordable, _TUNING_LINES[0]))
-            affordable = int(budget * _MOST_FOR_BACK_TRANSLATING / (_BACK_TRANSLATING * line))
+            affordable = int(budget * _MOST_FOR_BACK_TRANSLATING / to_translate)
             synthetic_lines = min(synthetic_lines, max(affordable, 1))
-        translating, choosing = (
-            synthetic_lines * _BACK_TRANSLATING * line,
-            valid_lines * _CHOOSING * line,
-        )
+        translating, choosing = synthetic_lines * to_translate, valid_lines * to_choose
         if budget:
             if (left := budget - translating - choosing - _FIXED_MINUTES) < budget / 5:
                 least = 1.6 * (choosing + _FIXED_MINUTES)
