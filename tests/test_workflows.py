@@ -287,3 +287,9 @@ def test_a_plan_leaves_the_host_its_time_however_fast_training_is():
     plan = Plan.make({"train": 1}, 1e12, 15, 1000, 120_000, budget=10)
     assert plan.minutes["back-translate 120,000 lines"] == pytest.approx(0.5)
     assert sum(plan.minutes.values()) == pytest.approx(10)
+
+
+@pytest.mark.parametrize(("elapsed", "expected"), [(0, 8), (11, 8), (13, 6), (60, 4)])
+def test_a_phase_that_starts_late_makes_up_for_it(elapsed, expected):
+    plan = Plan({"first": 10, "back-translate": 1, "last": 8, "tune": 1}, 100, 100, is_budget=True)
+    assert plan.of("last", elapsed) == expected

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import takewhile
 
 from nc.errors import Error
 from nc.workflows.schedule import duration
@@ -63,9 +64,12 @@ class Plan:
         minutes[f"choose and tune on {valid_lines:,} pairs"] = choosing + _FIXED_MINUTES
         return cls(minutes, valid_lines, synthetic_lines, bool(budget))
 
-    def of(self, phase: str) -> float | None:
-        """The minutes that a phase has to keep to, if any."""
-        return self.minutes[phase] if self.is_budget else None
+    def of(self, phase: str, elapsed: float) -> float | None:
+        """The minutes that a phase has to keep to, if any. It makes up for a late start."""
+        if not self.is_budget:
+            return None
+        due = sum(self.minutes[name] for name in takewhile(phase.__ne__, self.minutes))
+        return max(self.minutes[phase] / 2, self.minutes[phase] - max(0, elapsed - due))
 
     def announce(self) -> None:
         total = duration(sum(self.minutes.values()))

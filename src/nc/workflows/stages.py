@@ -2,6 +2,7 @@
 
 import itertools
 import logging
+import time
 from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import asdict, replace
@@ -62,6 +63,7 @@ class Workflow:
         check_budget(minutes, "steps" in overrides)
         self.recipe, self._backend, self._overrides = recipe, backend, overrides
         self._minutes, self._original, self._work = minutes, original, Workspace(out)
+        self._started = time.monotonic()
         self.sized_for = self._work.sized_for(backend.device.type)
 
     def prepare(self, vocabularies: Vocabularies | None = None) -> tuple[Preparer, Corpus]:
@@ -100,7 +102,11 @@ class Workflow:
 
         def train(runs: Sequence[Run], planned: Sequence[Run]) -> None:
             if runs:
-                self._phase(runs).train(speeds, plan.of(_label(planned)))
+                label, elapsed = _label(planned), (time.monotonic() - self._started) / 60
+                minutes = self._work.remembered(
+                    "minutes", (plan, label), lambda: plan.of(label, elapsed)
+                )
+                self._phase(runs).train(speeds, minutes)
 
         refusal = f"another run is making {self._work.system}"
         turn = exclusive(self._work.folder / "job.lock", refusal)
