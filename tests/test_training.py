@@ -22,6 +22,7 @@ from nc.training.examples import Batch, Examples, Position
 from nc.training.loop import Trainer
 from nc.training.loss import Loss
 from nc.training.recipe import Recipe, Training
+from nc.training.state import changes_since
 
 
 @pytest.fixture
@@ -280,3 +281,9 @@ def test_the_consistency_loss_adds_the_divergence_between_two_passes(dropout):
     )
     assert loss(2.5) == pytest.approx((entropy + 2.5 * divergence).item() / 2, rel=1e-5)
     assert (loss(2.5) == pytest.approx(loss(0), rel=1e-5)) == (dropout == 0)
+
+
+def test_a_checkpoint_that_names_no_consistency_loss_had_none(tmp_path):
+    tensor_file.write(file := tmp_path / "checkpoint", "checkpoint", {"identity": {"seed": 1}}, {})
+    assert changes_since(file, Training(), {}) == ""
+    assert changes_since(file, Training(consistency=2.5), {}) == "consistency"

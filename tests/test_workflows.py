@@ -10,7 +10,7 @@ import pytest
 import toy
 
 import nc
-from nc.backends import Backend
+from nc.backends import Backend, choose_backend
 from nc.corpus.prepared import Corpus
 from nc.models.model import Model
 from nc.storage import tensor_file
@@ -290,6 +290,16 @@ def test_a_plan_leaves_the_host_its_time_however_fast_training_is():
 
 
 @pytest.mark.parametrize(("elapsed", "expected"), [(0, 8), (11, 8), (13, 6), (60, 4)])
-def test_a_phase_that_starts_late_makes_up_for_it(elapsed, expected):
+def test_the_last_training_makes_up_for_a_late_start(elapsed, expected):
     plan = Plan({"first": 10, "back-translate": 1, "last": 8, "tune": 1}, 100, 100, is_budget=True)
-    assert plan.of("last", elapsed) == expected
+    assert (plan.of("first", elapsed), plan.of("last", elapsed)) == (10, expected)
+
+
+@pytest.mark.parametrize(("preset", "lanes"), [("small", 2), ("big", 1)])
+def test_big_models_train_one_after_another(built, tmp_path, preset, lanes):
+    corpus = next(built[0].with_suffix(".work").glob("corpus-*"))
+    jobs = [
+        schedule.Job(schedule.Run(tmp_path / name, Training(preset=preset), corpus))
+        for name in "ab"
+    ]
+    assert len(schedule.Phase(jobs, choose_backend("cpu", 2), has_budget=True).lanes) == lanes

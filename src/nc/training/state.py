@@ -87,4 +87,5 @@ def _identity(settings: Training, origin: dict[str, Any]) -> dict[str, Any]:
 
 
 def _differences(stored: dict[str, Any], current: dict[str, Any]) -> str:
+    stored = {"consistency": 0.0} | stored  # a checkpoint that doesn't name it had none
     return " and ".join(key for key, value in stored.items() if current.get(key, value) != value)

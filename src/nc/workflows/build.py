@@ -98,17 +98,13 @@ def adapt(
         if back_translates or recipe.data.train
     }
     first, lm = adapting("channel") if recipe.data.train else [], adapting("lm")
-    if direct.network.shape.width >= LARGE_WIDTH:  # it needs all the cores, and most of the time
-        return flow.carry_out(
-            text, corpus, config, Agenda([], first + lm, back_translates, to_fine_tune, [])
-        )
-    if back_translates and not recipe.data.train:
+    is_large = direct.network.shape.width >= LARGE_WIDTH  # then it needs all the cores itself
+    if back_translates and not (recipe.data.train or is_large):
         channel = Model.load(file := Path(str(config.models.channel)))
-        if (channel.target, channel.source) == (
-            direct.source,
-            direct.target,
-        ) and not channel.is_reversible:
+        is_mirror = (channel.target, channel.source) == (direct.source, direct.target)
+        if is_mirror and not channel.is_reversible:
             to_fine_tune["channel"] = file
+    first, later = (first + lm, []) if is_large else (first, lm)
     return flow.carry_out(
-        text, corpus, config, Agenda([], first, back_translates, to_fine_tune, lm)
+        text, corpus, config, Agenda([], first, back_translates, to_fine_tune, later)
     )

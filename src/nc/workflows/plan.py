@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Mapping
 from dataclasses import dataclass
-from itertools import takewhile
 
 from nc.errors import Error
 from nc.workflows.schedule import duration
@@ -65,11 +64,12 @@ class Plan:
         return cls(minutes, valid_lines, synthetic_lines, bool(budget))
 
     def of(self, phase: str, elapsed: float) -> float | None:
-        """The minutes that a phase has to keep to, if any. It makes up for a late start."""
+        """The minutes that a phase has to keep to, if any. The last makes up for a late start."""
         if not self.is_budget:
             return None
-        due = sum(self.minutes[name] for name in takewhile(phase.__ne__, self.minutes))
-        return max(self.minutes[phase] / 2, self.minutes[phase] - max(0, elapsed - due))
+        *before, last, _ = self.minutes
+        late = max(0, elapsed - sum(self.minutes[name] for name in before)) if phase == last else 0
+        return max(self.minutes[phase] / 2, self.minutes[phase] - late)
 
     def announce(self) -> None:
         total = duration(sum(self.minutes.values()))

@@ -23,7 +23,8 @@ from nc.training.state import changes_since
 
 # Tokens in all, under which starting processes costs more than it saves.
 _WORTH_PROCESSES = {"cpu": 1_000_000, "cuda": 20_000_000}
-_WIDEST_TO_SHARE_A_GPU = 256
+_WIDEST_TO_SHARE = {"cpu": 512, "cuda": 256}  # wider runs need all the memory, or fill a GPU alone
+_GPU_BYTES_A_RUN = 6 << 30
 _RUNS_TO_FILL_A_GPU = 2
 _VALIDATIONS = 20
 _EPOCHS_TO_OVERFIT, _LIGHT_DROPOUT = 40, 0.1
@@ -42,13 +43,7 @@ class Phase:
     """
 
     def __init__(self, jobs: Sequence[Job], backend: Backend, has_budget: bool) -> None:
-        tokens = sum(job.run.settings.steps * job.run.settings.batch_tokens for job in jobs)
-        is_shared = ranks.count() == 1 and (
-            backend.device.type == "cpu"
-            or all(job.run.shape.width <= _WIDEST_TO_SHARE_A_GPU for job in jobs)
-        )
-        is_long = has_budget or tokens > _WORTH_PROCESSES[backend.device.type]
-        count = max(1, min(len(jobs), backend.threads if is_shared and is_long else 1))
+        count = _lane_count([job.run for job in jobs], backend, has_budget)
         self.lanes: list[list[Job]] = [[] for _ in range(count)]
         for job in sorted(jobs, key=lambda job: -job.share):
             min(self.lanes, key=lambda lane: sum(one.share for one in lane)).append(job)
@@ -82,6 +77,19 @@ class Phase:
             _side_by_side(lanes, self._backend.device, self._threads)
 
 
+def _lane_count(runs: Sequence[Run], backend: Backend, has_budget: bool) -> int:
+    kind, most = backend.device.type, min(len(runs), backend.threads)
+    tokens = sum(run.settings.steps * run.settings.batch_tokens for run in runs)
+    if most < 2 or ranks.count() > 1 or not (has_budget or tokens > _WORTH_PROCESSES[kind]):
+        return 1
+    if any(run.shape.width > _WIDEST_TO_SHARE[kind] for run in runs):
+        return 1
+    if kind == "cuda":
+        memory = torch.cuda.get_device_properties(backend.device).total_memory
+        return max(1, min(most, memory // _GPU_BYTES_A_RUN))
+    return most
+
+
 def _sized(job: Job, lane: Sequence[Job], speeds: dict[str, float], minutes: float | None) -> Run:
     if minutes is None:
         return job.run
@@ -111,6 +119,7 @@ def _with_dropout_for(run: Run, steps: float) -> Run:
 
 
 def _side_by_side(lanes: Sequence[Sequence[Run]], device: torch.device, threads: int) -> None:
+    torch.cuda.empty_cache()
     context = multiprocessing.get_context("spawn")
     failures, level = context.SimpleQueue(), logging.getLogger("nc").getEffectiveLevel()
     processes = [
@@ -155,6 +164,9 @@ def _train_lane(
     try:
         for run in runs:
             run.train(choose_backend(device, threads), follow_changes=True)
+    except torch.OutOfMemoryError:
+        failures.put(Error("the GPU is too full for runs side by side: give `threads=1`"))
+        sys.exit(1)
     except (Error, OSError, KeyboardInterrupt) as error:
         failures.put(error)
         sys.exit(1)

@@ -186,6 +186,7 @@ class Workflow:
             phase = next(reversed(phases.values()))
             run = phase.lanes[0][0].run
             tokens = run.settings.batch_tokens * run.settings.accumulate * len(phase.lanes)
+            tokens *= 2 if run.settings.consistency else 1
             mono = corpus.summary.kept.get("mono", 0) * back_translates
             line = float(corpus.sentences("valid", "target").lengths().mean())
             rate = 60 * tokens / speeds[run.folder.name]
