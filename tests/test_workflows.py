@@ -5,12 +5,14 @@ import shutil
 import subprocess
 import time
 import tomllib
+from unittest import mock
 
 import pytest
 import toy
 
 import nc
 from nc.backends import Backend, choose_backend
+from nc.corpus.prepare import Preparer
 from nc.corpus.prepared import Corpus
 from nc.models.model import Model
 from nc.storage import tensor_file
@@ -18,6 +20,7 @@ from nc.system.decoder import Decoder
 from nc.training.recipe import Recipe, Training
 from nc.workflows import back_translation, schedule, selection
 from nc.workflows.plan import Plan
+from nc.workflows.workspace import Workspace
 
 
 def contents(system):
@@ -303,3 +306,22 @@ def test_big_models_train_one_after_another(built, tmp_path, preset, lanes):
         for name in "ab"
     ]
     assert len(schedule.Phase(jobs, choose_backend("cpu", 2), has_budget=True).lanes) == lanes
+
+
+@pytest.mark.parametrize(("most", "expected"), [(99, [99]), (70, [70]), (7, [7]), (297, [100] * 3)])
+def test_as_many_lines_are_back_translated_as_were_planned(text, tmp_path, most, expected):
+    (tmp_path / "mono.en").write_text(
+        "".join(f"{line} {i}\n" for i, line in enumerate(toy.pairs(100, 5)[1]))
+    )
+    data = Recipe.parse(tomllib.loads(toy.RECIPE)).data.in_folder(text)
+    data = data.model_copy(update={"mono": [str(tmp_path / "mono.en")]})
+    work, reverse = Workspace(tmp_path / "out"), mock.Mock()
+    reverse().decoder.return_value = lambda lines: [mock.Mock(text=line) for line in lines]
+    preparer = Preparer(work.reader(Recipe(data=data)), Recipe().prepare, None)
+    with mock.patch.object(work, "prepare"):
+        back_translation.back_translated_corpus(
+            work, preparer, reverse, tmp_path / "mono.en", None, most
+        )
+    made = [file.read_text().splitlines() for file in work.folder.glob("back-*/?.txt")]
+    assert list(map(len, made)) == expected
+    assert int(made[0][-1].split()[-1]) > 80

@@ -38,17 +38,18 @@ def back_translated_corpus(
     vocabularies: Vocabularies,
     most_lines: int,
 ) -> Corpus:
-    """The real pairs, and up to `most_lines` made of monolingual lines."""
+    """The real pairs, and about `most_lines` made of monolingual lines."""
     available = sum(1 for _ in text.rows("mono"))
-    stride = max(1, -(-available // most_lines))
-    lines = -(-available // stride)
-    count = min(versions(lines), max(1, most_lines // max(lines, 1)))
+    lines, stride = min(available, most_lines), max(1, available / most_lines)
+    count = min(versions(lines), round(most_lines / lines))
     job = digest((text.fingerprint, file_digest(channel), stride, count))
     folder = work.folder / f"back-translated-{job}"
     folder.mkdir(exist_ok=True)
 
     def targets() -> Iterator[str]:
-        return (line for (line,) in itertools.islice(text.rows("mono"), 0, None, stride))
+        """Evenly spread over the text."""
+        numbered = enumerate(text.rows("mono"))
+        return (line for i, (line,) in numbered if i * lines % available < lines)
 
     for version in range(count):
         options = {"sample": True, "seed": version} if version else {"mode": "direct", "beam": 1}
