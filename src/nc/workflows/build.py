@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from nc.backends import Backend
+from nc.corpus.prepare import Vocabularies
 from nc.corpus.prepared import Corpus
 from nc.errors import Error
 from nc.models.config import Role
@@ -89,8 +90,8 @@ def adapt(
         _, own = flow.prepare(vocabularies_of(model, role))
         return [flow.run(role, own, Path(file))]
 
-    direct = Model.load(Path(config.models.direct[0]))
-    text, corpus = flow.prepare(vocabularies_of(direct, "direct"))
+    vocabularies, width = _outline(Path(config.models.direct[0]))
+    text, corpus = flow.prepare(vocabularies)
     back_translates = recipe.back_translation and isinstance(config.models.channel, str)
     to_fine_tune = {
         f"direct-{number}".removesuffix("-1"): Path(file)
@@ -98,13 +99,24 @@ def adapt(
         if back_translates or recipe.data.train
     }
     first, lm = adapting("channel") if recipe.data.train else [], adapting("lm")
-    is_large = direct.network.shape.width >= LARGE_WIDTH  # then it needs all the cores itself
+    is_large = width >= LARGE_WIDTH  # then it needs all the cores itself
     if back_translates and not (recipe.data.train or is_large):
-        channel = Model.load(file := Path(str(config.models.channel)))
-        is_mirror = (channel.target, channel.source) == (direct.source, direct.target)
-        if is_mirror and not channel.is_reversible:
-            to_fine_tune["channel"] = file
+        channel = Path(str(config.models.channel))
+        if _can_learn_from(channel, vocabularies):
+            to_fine_tune["channel"] = channel
     first, later = (first + lm, []) if is_large else (first, lm)
     return flow.carry_out(
         text, corpus, config, Agenda([], first, back_translates, to_fine_tune, later)
     )
+
+
+def _outline(direct: Path) -> tuple[Vocabularies, int]:
+    """Its vocabularies and its width. Its weights would fill memory for the whole job."""
+    model = Model.load(direct)
+    return vocabularies_of(model, "direct"), model.network.shape.width
+
+
+def _can_learn_from(channel: Path, vocabularies: Vocabularies) -> bool:
+    """Whether it can be fine-tuned on pairs in the direct model's vocabularies."""
+    model = Model.load(channel)
+    return (model.target, model.source) == vocabularies and not model.is_reversible
