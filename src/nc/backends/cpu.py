@@ -12,7 +12,7 @@ from torch import Tensor
 from nc.backends.onnx.compiler import Compiler, Settings
 from nc.backends.plain import Backend, Result, State, Step
 from nc.models.network import Transformer
-from nc.models.ops import Ops, attend, join_heads, split_heads
+from nc.models.ops import Ops, attend, causal_mask, join_heads, split_heads
 
 
 class CpuOps(Ops):
@@ -25,7 +25,7 @@ class CpuOps(Ops):
         # On sentences, the fused kernel and its gradient take twice as long as these products.
         queries, keys, values = (split_heads(one, heads) for one in (queries, keys, values))
         if mask is None:
-            mask = queries.new_full((queries.shape[2], keys.shape[2]), -torch.inf).triu(1)
+            mask = causal_mask(queries, keys)
         scores = torch.add(mask, queries @ keys.mT, alpha=keys.shape[-1] ** -0.5)
         return join_heads(scores.softmax(-1) @ values)
 

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from nc.models import ops
-from nc.models.ops import join_heads, split_heads
+from nc.models.ops import causal_mask, join_heads, split_heads
 
 _TILE = 64
 _FEW_QUERIES = 16
@@ -46,7 +46,7 @@ def _sharing_tiles(
     if (count := min(sentences, _TILE // max(length, size))) < 2:
         return ops.attend(*sides, mask, heads)
     if mask is None:
-        mask = queries.new_full((length, size), -torch.inf).triu(1)
+        mask = causal_mask(queries, keys)
     mask, end = mask.expand(sentences, 1, length, size), sentences - sentences % count
     joined = (one[:end].reshape(end // count, -1, one.shape[2]) for one in sides)
     apart = mask[:end].reshape(-1, count, length, 1, size) + _apart(count, mask.dtype, mask.device)

@@ -42,6 +42,11 @@ def positions_of(x: Tensor, axis: int) -> Tensor:
     return torch.arange(x.shape[axis], device=x.device)
 
 
+def causal_mask(queries: Tensor, keys: Tensor) -> Tensor:
+    """[T, N]: what `attend` means by no mask, for queries [..., T, D] and keys [..., N, D]."""
+    return queries.new_full((queries.shape[-2], keys.shape[-2]), -torch.inf).triu(1)
+
+
 def split_heads(x: Tensor, heads: int) -> Tensor:
     """[B, T, D] to [B, H, T, D/H]."""
     return x.unflatten(-1, (heads, -1)).transpose(1, 2)
