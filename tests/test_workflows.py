@@ -136,13 +136,14 @@ def test_one_network_learns_both_directions_and_starts_the_channel(built, tmp_pa
     )
     recipe = Recipe.parse(tomllib.loads(toy.RECIPE))
 
-    def trained(name, steps, **how):
-        settings = recipe.settings(name, Corpus(corpus).summary, "cpu", {"steps": steps})
+    def trained(name, changes, **how):
+        settings = recipe.settings(name, Corpus(corpus).summary, "cpu", changes)
         (run := schedule.Run(tmp_path / name, settings, corpus, **how)).train(toy.PLAIN)
         return run.result
 
-    both = trained("direct", 500, both_ways=True)
-    channel = trained("channel", 1, start=both, turns_start=True)
+    both = trained("direct", {"steps": 500}, both_ways=True)
+    # One update has no warm-up, and at the full rate Adam would shake every weight by that much.
+    channel = trained("channel", {"steps": 1, "learning_rate": 1e-6}, start=both, turns_start=True)
     sources, targets = toy.pairs(20, 9)
     for file, lines, expected in ((both, sources, targets), (channel, targets, sources)):
         found = toy.system_of([Model.load(file)]).translate(lines, protect=False)
