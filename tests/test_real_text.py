@@ -304,3 +304,8 @@ def test_decode_rerank_and_score_give_one_confidence(cli, tmp_path):
         assert [one["confidence"] for one in records] == pytest.approx(
             [one["confidence"] for one in decoded], abs=1e-4
         )
+
+
+def test_a_line_whose_plain_beam_lacks_a_span_is_explained(bundled):
+    [best] = bundled.translate(["Ich habe 64 Bücher."], explain=True)
+    assert best.text == translated(bundled, "Ich habe 64 Bücher.")

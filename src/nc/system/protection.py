@@ -99,7 +99,9 @@ class Protector:
                 text = with_english_articles(text, slot.part, stand_ins)
             text, places = with_spans(text, slot.part, [one.target for one in stand_ins])
         elif slot.part.spans:
-            places = self._checker.places(slot.part, text) or []
+            if (found := self._checker.places(slot.part, text)) is None:
+                return text  # plain beam search's, which nothing holds to the spans
+            places = found
         return restored(slot, text, places, has_tags, self._similarity)
 
     def _faithful_rows(self, nbest: NBest, parts: Sequence[Part]) -> np.ndarray:
