@@ -12,9 +12,14 @@ from nc.system.config import SystemConfig
 STORED = toy.ROOT / "tests/fixtures/format-1"
 
 
-def test_a_format_1_system_scores_as_it_did_and_keeps_its_weights():
-    system = nc.System.load(STORED / "system", "cpu")
-    expected = json.loads((STORED / "expected.json").read_text("utf-8"))
+@pytest.fixture(params=["format-1", "format-2"])
+def stored(request):
+    return STORED.with_name(request.param)
+
+
+def test_a_system_scores_as_it_did_and_keeps_its_weights(stored):
+    system = nc.System.load(stored / "system", "cpu")
+    expected = json.loads((stored / "expected.json").read_text("utf-8"))
     [scores] = system.score([expected["source"]], [expected["target"]])
     assert scores == pytest.approx(expected["log_probs"], abs=1e-3)
     [best] = system.translate([expected["source"]], exact=True)
@@ -24,13 +29,13 @@ def test_a_format_1_system_scores_as_it_did_and_keeps_its_weights():
     )
 
 
-def test_a_format_1_checkpoint_resumes_on_its_format_1_corpus(cli, tmp_path):
-    system = shutil.copytree(STORED / "system", tmp_path / "system")
-    flags = ["--recipe", STORED / "recipe.toml", "--corpus", STORED / "corpus", "--out", system]
+def test_a_checkpoint_resumes_on_its_corpus(cli, stored, tmp_path):
+    system = shutil.copytree(stored, tmp_path / "copy") / "system"
+    flags = ["--recipe", stored / "recipe.toml", "--corpus", stored / "corpus", "--out", system]
     log = cli("train", "lm", *flags, "--steps", 301, "--device", "cpu").err
     assert "resuming after step 300" in log
     assert not (system / "work").exists()
-    expected = json.loads((STORED / "expected.json").read_text("utf-8"))["lm_perplexity"]
+    expected = json.loads((stored / "expected.json").read_text("utf-8"))["lm_perplexity"]
     assert float(log.split("valid perplexity ")[1].split(",")[0]) == pytest.approx(
         expected, rel=0.02
     )
