@@ -12,8 +12,8 @@ from synthetic import MODES, best_time, fixed_lengths, german, random_sentences,
 
 import nc
 from nc.backends.devices import choose_device
+from nc.decoding.searcher import EXTRA_FINISHED
 from nc.models.network import Transformer
-from nc.system.searcher import EXTRA_FINISHED
 
 BIG_TOKENS = 25
 

@@ -11,7 +11,6 @@ import numpy as np
 import sacrebleu
 
 import nc
-from nc.cli.flags import sides_of
 from nc.corpus.formats import read_glossary
 from nc.text.lines import read_aligned
 
@@ -37,7 +36,7 @@ def main(
     logging.disable(logging.WARNING)
     loaded = nc.System.load(system, "cpu")
     sources, references = zip(*read_aligned([source, reference]), strict=True)
-    terms = read_glossary(glossary, sides_of(loaded)) if glossary else {}
+    terms = read_glossary(glossary(loaded)) if glossary else {}
     runs = {"--no-protect": {"protect": False}, "default": {}}
     runs |= {"--glossary": {"glossary": terms}} if terms else {}
     kept = [

@@ -24,7 +24,7 @@ from nc.models.lexicon import Lexicon
 from nc.models.ops import attend
 from nc.search.beam import BeamSearch, Scorers
 from nc.search.followers import DirectScorer, LanguageModelScorer, LexiconScorer
-from nc.search.grammar import Grammar
+from nc.search.logit_mask import LogitMask
 from nc.search.rules import Margins, Rules
 from nc.selection.weights import Weights
 from nc.text.batches import Padded
@@ -227,7 +227,7 @@ def test_steps_stay_on_the_device_and_never_read_from_it():
     """Fake tensors refuse to mix devices, and have no values for the host to wait for."""
     letters, device = toy.letters(), torch.device("meta")
     backend = cuda.CudaBackend(device, torch.float32, None, False)
-    grammar = Grammar(letters, device)
+    logit_mask = LogitMask(letters, device)
     with FakeTensorMode(allow_non_fake_inputs=True), torch.inference_mode():
         with device:
             direct, lm = (toy.random_model(r, letters, letters).network for r in ("direct", "lm"))
@@ -247,7 +247,7 @@ def test_steps_stay_on_the_device_and_never_read_from_it():
             "lm": LanguageModelScorer(stepper(lm, None)),
         }
         weights = Weights(features={"direct": 1, "channel": 0.3, "lm": 0.5})
-        rules = Rules(weights, 5, 10, 8, grammar, Margins(4, 4))
+        rules = Rules(weights, 5, 10, 8, logit_mask, Margins(4, 4))
         scorers = Scorers(DirectScorer((stepper(direct, source),)), partial)
         search = BeamSearch.start(rules, scorers, source.mask, 3)
         for _ in range(2):

@@ -6,6 +6,7 @@ import sacrebleu
 import toy
 
 import nc
+from nc.decoding.searcher import Searcher
 from nc.evaluation import tuning
 from nc.evaluation.metrics import Metric
 from nc.evaluation.report import as_html
@@ -14,7 +15,6 @@ from nc.evaluation.trials import Trials, best_region
 from nc.selection.weights import Weights
 from nc.system.candidates import scored_lists
 from nc.system.config import SystemConfig
-from nc.system.searcher import Searcher
 
 OUTPUTS = ["The area is 10² m, isn't it?", "你好，吗？ 👍 fine and well", "", "a b c d e f"]
 REFERENCES = [

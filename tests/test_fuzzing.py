@@ -127,4 +127,6 @@ def test_a_mutated_file_gives_a_result_or_one_line(path, name, draws):
 def test_any_text_gets_one_line_that_is_blank_only_if_it_was(toy_system, lines):
     found = toy_system.translate(lines, models="DIR", beam=2)
     assert [bool(best.text) for best in found] == [bool(clean(line)) for line in lines]
-    assert all(len(best.text.splitlines()) <= 1 for best in found)
+    assert [best.text.count("\n") for best in found] == [
+        line.count("\n") * bool(clean(line)) for line in lines
+    ]

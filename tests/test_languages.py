@@ -4,8 +4,7 @@ import toy
 import nc
 from nc.evaluation.metrics import Metric
 from nc.system.config import SystemConfig
-from nc.text.languages import Language, language_of_file
-from nc.text.numerals import Numerals
+from nc.text.languages import language_of_file
 
 
 @pytest.mark.parametrize("name", ["deu", "DE", "de-DE", "deu_Latn"])
@@ -71,19 +70,3 @@ def test_a_data_folder_may_spell_its_endings_otherwise(cli, tmp_path):
     data = toy.write_corpus(tmp_path, 50)
     languages = ["--source-language", "deu", "--target-language", "eng_Latn"]
     assert "mono: kept" in cli("prepare", "--data", data, *languages, "--out", tmp_path / "c").out
-
-
-@pytest.mark.parametrize(
-    ("source", "target", "number", "expected"),
-    [
-        ("de", "en", "1.250,75", "1,250.75"),
-        ("en", "de", "0.5", "0,5"),
-        ("de", "en", "19.30", "19.30"),
-        ("de", "en", "1.2.3", "1.2.3"),
-        ("de", "source", "1,5", "1,5"),
-        ("en", "fr", "12,000", "12\u202f000"),
-    ],
-)
-def test_a_number_keeps_its_value(source, target, number, expected):
-    source, target = (Numerals(Language.named(name)) for name in (source, target))
-    assert source.rewritten(number, target) == expected

@@ -11,8 +11,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import nc
+from nc.decoding.searcher import Searcher
 from nc.system.config import SystemConfig
-from nc.system.searcher import Searcher
 from nc.text.vocabulary import Vocabulary
 
 

@@ -9,17 +9,17 @@ import torch
 import toy
 
 import nc
+from nc.decoding import searcher
 from nc.models.lexicon import Lexicon
 from nc.scoring import prefixes
 from nc.search import beam
 from nc.search.beam import BeamSearch, Scorers
 from nc.search.followers import LexiconScorer
-from nc.search.grammar import Grammar
+from nc.search.logit_mask import LogitMask
 from nc.search.rescoring import Rescoring
 from nc.search.rules import Margins, Rules
 from nc.search.running import finish
 from nc.selection.weights import Weights
-from nc.system import searcher
 from nc.text.batches import pad
 from nc.text.sentences import Pairs, Sentences
 from nc.text.vocabulary import EOS
@@ -211,8 +211,8 @@ class Scripted(NamedTuple):
 
 
 def test_the_channel_changes_which_prefix_survives():
-    grammar = Grammar(toy.letters("ab"), torch.device("cpu"))
-    rules = Rules(Weights(features={"direct": 1, "channel": 1}), 1, 2, 1, grammar)
+    logit_mask = LogitMask(toy.letters("ab"), torch.device("cpu"))
+    rules = Rules(Weights(features={"direct": 1, "channel": 1}), 1, 2, 1, logit_mask)
     source = pad([[7, EOS]])
     lexicon = Lexicon(torch.tensor([[0], [0], [5], [7]]), torch.ones(4, 1))
 

@@ -16,8 +16,8 @@ from libretranslatepy import LibreTranslateAPI
 
 import nc
 from nc import limits
+from nc.decoding.inputs import Input
 from nc.server.batcher import Batcher, Busy
-from nc.system.inputs import Input
 
 DE_EN = {"source": "de", "target": "en"}
 
@@ -75,7 +75,7 @@ def test_lists_html_alternatives_and_a_glossary(url):
     assert 0.5 < answer["confidence"][0] < answer["confidence"][1] == 1
     script = "<script>// Hund\nf()</script>"
     _, answer = post(url, {"q": f"<p>Ich bin\n<b>müde</b>.</p>{script}", "format": "html"})
-    assert answer["translatedText"] == f"<p>I'm <b>tired</b>.</p>{script}"
+    assert answer["translatedText"] == f"<p>I'm\n<b>tired</b>.</p>{script}"
 
 
 @pytest.mark.parametrize(

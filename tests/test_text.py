@@ -12,9 +12,9 @@ from hypothesis import strategies as st
 
 import nc
 from nc import limits
+from nc.protection.sentences import shortened
 from nc.text.batches import by_length
 from nc.text.lines import clean, open_output, read_aligned, read_lines
-from nc.text.splitting import shortened
 from nc.text.vocabulary import EOS, Vocabulary
 
 LINES = ["Schöne Grüße", "", "bis bald"]

@@ -14,9 +14,9 @@ import nc
 from nc.backends import Backend, choose_backend
 from nc.corpus.prepare import Preparer
 from nc.corpus.prepared import Corpus
+from nc.decoding.decoder import Decoder
 from nc.models.model import Model
 from nc.storage import tensor_file
-from nc.system.decoder import Decoder
 from nc.training.recipe import Recipe, Training
 from nc.workflows import back_translation, schedule, selection
 from nc.workflows.plan import Plan

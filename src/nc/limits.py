@@ -7,6 +7,8 @@ BEAM = 1000  # also the longest n-best list that search makes
 K2 = 200
 CANDIDATES = 10_000  # for one sentence, read from files
 
+DOCUMENT_BYTES = 200 << 20  # of a DOCX, once it is unpacked too
+XML_DEPTH = 100
 XML_UNIT_BYTES = 16 << 20  # a TMX unit or a WMT document
 ARCHIVE_RATIO = 200  # of its unpacked size to its own, once that is over 100 MB
 ARCHIVE_FILES = 100_000

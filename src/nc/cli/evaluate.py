@@ -8,13 +8,13 @@ from cyclopts import Parameter
 
 from nc.cli.flags import CandidateFlags, Encoding, Files, SystemFlags, read_test_set
 from nc.cli.tune import ListSize, Trials
+from nc.decoding.options import Mode
 from nc.errors import Error
 from nc.evaluation import tuning
 from nc.evaluation.metrics import Metric, MetricName
 from nc.evaluation.report import as_html, as_text
 from nc.evaluation.tables import Evaluator
 from nc.storage.files import unused_name, write_atomically
-from nc.system.options import Mode
 
 log = logging.getLogger(__name__)
 

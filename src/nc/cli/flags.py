@@ -9,11 +9,10 @@ from cyclopts import Parameter
 from nc.backends import Precision
 from nc.corpus.formats import read_side
 from nc.corpus.sources import Data, Parallel
-from nc.corpus.tables import Side
+from nc.decoding.inputs import Candidate
 from nc.errors import Error
 from nc.interop import nbest
 from nc.system.api import System
-from nc.system.inputs import Candidate
 from nc.text.languages import language_of_file
 from nc.text.lines import aligned
 from nc.training.recipe import Recipe
@@ -56,7 +55,11 @@ class SystemFlags:
     """Of our own models. By default, float16 on CUDA and float32 on CPU, where int8 is faster."""
 
     def load(
-        self, needs_direct: bool = True, source: Path | None = None, target: Path | None = None
+        self,
+        needs_direct: bool = True,
+        source: Path | None = None,
+        target: Path | None = None,
+        reverse: bool = False,
     ) -> System:
         """Where no direct model is needed, `--channel` and `--lm` stand without a system.
 
@@ -66,7 +69,7 @@ class SystemFlags:
             raise Error("--channel-prompt goes with --channel")
         options: dict[str, Any] = {k: v for k, v in vars(self).items() if k != "system"}
         if self.system or needs_direct:
-            return System.load(self.system, **options)
+            return System.load(self.system, reverse=reverse, **options)
         endings = (language_of_file(file.name if file else None) for file in (source, target))
         for key, language in zip(("source_language", "target_language"), endings, strict=True):
             options[key] = options[key] or language
@@ -166,16 +169,11 @@ class CandidateFlags:
         )
 
 
-def sides_of(system: System) -> list[Side]:
-    config = system.config
-    return [Side("source", config.source_language), Side("target", config.target_language)]
-
-
 def read_test_set(
     source: Path, references: list[Path], system: System, encoding: str, is_engine_input: bool
 ) -> tuple[list[str], list[list[str]]]:
     """The source that another engine read may be cut into subwords, as its candidates are."""
-    ours, theirs = sides_of(system)
+    ours, theirs = system.sides
     files = [
         read_side(source, ours, encoding),
         *(read_side(one, theirs, encoding) for one in references),

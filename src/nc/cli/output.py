@@ -3,7 +3,6 @@
 import dataclasses
 import json
 import logging
-import os
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
@@ -14,8 +13,7 @@ import torch
 from tqdm import tqdm
 
 from nc.backends import ranks
-from nc.corpus.formats import on_disk
-from nc.errors import Error
+from nc.corpus.formats import refuse_overwriting
 from nc.interop.nbest import moses_lines
 from nc.selection.choice import Translation
 from nc.storage.journal import journal
@@ -42,7 +40,7 @@ def stream(
     With a `job` that names all that the output depends on, a file goes on where it was stopped,
     and so do the `counts` that `as_line` keeps.
     """
-    _refuse_overwriting(output, inputs)
+    refuse_overwriting(output, inputs)
     counts = Counter() if counts is None else counts
     with ranks.connected(torch.device("cpu")), ExitStack() as stack:
         if ranks.rank() != 0:
@@ -70,15 +68,6 @@ def stream(
         if kept:
             kept.copy_to(file)
             file.flush()
-
-
-def _refuse_overwriting(output: Path, inputs: Iterable[Path]) -> None:
-    if output != STANDARD_STREAM and output.is_file():
-        for path in inputs:
-            file = on_disk(path)
-            found = os.fstat(0) if path == STANDARD_STREAM else file.exists() and file.stat()
-            if found and os.path.samestat(found, output.stat()):
-                raise Error(f"{output} is also an input: choose another output file")
 
 
 def formatted(number: int, translation: Translation, format: Format) -> str:
@@ -115,7 +104,9 @@ def _explained(translation: Translation) -> Iterator[str]:
     for label, shares, text in rows:
         figures = [sum(shares.values()), *(shares[name] for name in explanation.shares)]
         yield f"    {label:<10}{''.join(f'{one:9.3f}' for one in figures)}  {text}".rstrip()
-    if not rows[1:]:
+    if rows[1:]:
+        yield f"    plain beam lost because {explanation.direct_choice_lost_because}"
+    else:
         yield "    plain beam gives the same"
     if explanation.unaccounted:
         words = ", ".join(f"{word} ({log_prob:.1f})" for word, log_prob in explanation.unaccounted)

@@ -4,13 +4,13 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from nc.backends import ranks
-from nc.cli.flags import CandidateFlags, Encoding, Files, Flat, Input, Output, SystemFlags, sides_of
+from nc.cli.flags import CandidateFlags, Encoding, Files, Flat, Input, Output, SystemFlags
 from nc.cli.output import Format, formatted, stream
 from nc.corpus.formats import read_side
+from nc.decoding.inputs import Candidate
+from nc.decoding.options import ScoringOptions
 from nc.errors import Error
 from nc.interop.nbest import without_marks
-from nc.system.inputs import Candidate
-from nc.system.options import ScoringOptions
 from nc.text.lines import STANDARD_STREAM, chunks
 
 _LINES_AT_ONCE = 200
@@ -48,7 +48,7 @@ def rerank(
     system = models.load(False, source, candidates[0])
     items: list[tuple[str, list[Candidate]]] = []
     if ranks.rank() == 0:
-        sources = list(map(without_marks, read_side(source, sides_of(system)[0], encoding)))
+        sources = list(map(without_marks, read_side(source(system)[0], encoding)))
         offers = reading.read(candidates, sources, encoding)
         items = list(zip(sources, offers, strict=True))
 

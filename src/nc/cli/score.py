@@ -8,7 +8,7 @@ from typing import Annotated, Any
 from cyclopts import Parameter
 
 from nc.backends import ranks
-from nc.cli.flags import Encoding, Input, Output, SystemFlags, sides_of
+from nc.cli.flags import Encoding, Input, Output, SystemFlags
 from nc.cli.output import stream
 from nc.corpus.formats import side_or_none
 from nc.errors import Error
@@ -68,7 +68,7 @@ def score(
         return json.dumps(record, ensure_ascii=False)
 
     files = [source, target] if source else [target]
-    sides = zip(files, sides_of(system)[-len(files) :], strict=True)
+    sides = zip(files(system)[-len(files) :], strict=True)
     pairs = aligned([side_or_none(*one, encoding) for one in sides], list(map(name_of, files)))
     stream(
         render,

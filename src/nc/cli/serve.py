@@ -6,10 +6,10 @@ from typing import Annotated
 from cyclopts import Parameter, validators
 
 from nc import limits
-from nc.cli.flags import Encoding, Flat, Glossary, SystemFlags, sides_of
+from nc.cli.flags import Encoding, Flat, Glossary, SystemFlags
 from nc.corpus.formats import read_glossary
+from nc.decoding.options import DecodingOptions
 from nc.errors import Error, import_extra
-from nc.system.options import DecodingOptions
 
 log = logging.getLogger(__name__)
 
@@ -41,7 +41,7 @@ def serve(
     if not (api_key or is_loopback(host)):
         raise Error(f"listening on {host} lets others in, so it needs --api-key")
     system = models.load()
-    terms = read_glossary(glossary, sides_of(system), encoding) if glossary else {}
+    terms = read_glossary(glossary(system), encoding) if glossary else {}
     options = search.model_dump(exclude_unset=True) if search else {}
     app = application(system, options, terms, api_key)
     try:

@@ -6,11 +6,11 @@ from cyclopts import Parameter, validators
 
 from nc import limits
 from nc.cli.flags import CandidateFlags, Encoding, Files, SystemFlags, read_test_set
+from nc.decoding.options import LIST_SIZE, Mode
 from nc.evaluation import tuning
 from nc.evaluation.metrics import Metric, MetricName
 from nc.storage.files import new_folder, refuse_existing
 from nc.system.config import BUNDLED, copy_system
-from nc.system.options import LIST_SIZE, Mode
 
 log = logging.getLogger(__name__)
 

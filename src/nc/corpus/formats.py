@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import os
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache
@@ -13,7 +14,15 @@ from nc.corpus import archives, markup, tables
 from nc.corpus.tables import Side
 from nc.errors import Error, first_line, import_extra
 from nc.text.languages import language_of_file
-from nc.text.lines import Readable, aligned, clean, lines_or_none, on_one_line, within_limit
+from nc.text.lines import (
+    STANDARD_STREAM,
+    Readable,
+    aligned,
+    clean,
+    lines_or_none,
+    on_one_line,
+    within_limit,
+)
 
 Texts = tuple[str | None, ...]  # one for each side. None stands for a text over the length limit
 
@@ -57,6 +66,15 @@ def read_glossary(path: Path, sides: Sequence[Side], encoding: str = "utf-8") ->
 def on_disk(path: Path) -> Path:
     """The file that holds `path`, which may name a file in an archive."""
     return (archives.split_path(path) or [path])[0]
+
+
+def refuse_overwriting(output: Path, inputs: Iterable[Path]) -> None:
+    if output != STANDARD_STREAM and output.is_file():
+        for path in inputs:
+            file = on_disk(path)
+            found = os.fstat(0) if path == STANDARD_STREAM else file.exists() and file.stat()
+            if found and os.path.samestat(found, output.stat()):
+                raise Error(f"{output} is also an input: choose another output file")
 
 
 def is_published_format(path: Path) -> bool:

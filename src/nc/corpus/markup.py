@@ -12,7 +12,6 @@ from nc.errors import Error
 
 _LANG = "{http://www.w3.org/XML/1998/namespace}lang"
 _NATIVE_CODE = ("bpt", "ept", "ph", "it", "ut")  # another format's markup, inside a TMX segment
-_DEEPEST = 100
 
 
 def xml_records(file: IO[bytes], name: str) -> Iterator[dict[str, str]]:
@@ -100,8 +99,8 @@ def _units(file: IO[bytes], name: str) -> Iterator[Element]:
                     raise Error(
                         f"{name} is neither TMX nor WMT's XML: it starts with <{_tag(element)}>"
                     )
-                if len(ancestors) > _DEEPEST:
-                    raise Error(f"{name} nests its elements over {_DEEPEST} deep")
+                if len(ancestors) > limits.XML_DEPTH:
+                    raise Error(f"{name} nests its elements over {limits.XML_DEPTH} deep")
                 ancestors.append(element)
             elif _tag(ancestors.pop()) in ("tu", "doc"):
                 yield element

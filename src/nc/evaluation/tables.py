@@ -9,6 +9,8 @@ from typing import TypeVar
 
 import numpy as np
 
+from nc.decoding.inputs import Candidate
+from nc.decoding.options import Mode, ScoringOptions
 from nc.evaluation.metrics import Metric
 from nc.evaluation.trials import Trials
 from nc.evaluation.tuning import feature_sets
@@ -17,8 +19,6 @@ from nc.selection.features import FeatureSet
 from nc.selection.weights import Weights
 from nc.system.api import System
 from nc.system.candidates import scored_lists
-from nc.system.inputs import Candidate
-from nc.system.options import Mode, ScoringOptions
 
 log = logging.getLogger(__name__)
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from nc.evaluation.metrics import Metric
-from nc.selection.choice import Lists
+from nc.selection.choice import Lists, text_of
 from nc.selection.weights import Weights
 
 _ROUNDS = 5
@@ -57,7 +57,7 @@ class Trials:
             if key not in self._statistics:
                 trial, line = divmod(first, keys.shape[1])
                 rows = chosen[trial, self._ends[line] - self._counts[line] : self._ends[line]]
-                text = self.lists.lines[line].text(self.lists.nbest, rows.tolist())
+                text = text_of(self.lists.lines[line], self.lists.nbest, rows.tolist())
                 self._statistics[key] = self._metric.statistics(line, text)
         table = np.array([self._statistics[key] for key in distinct.tolist()], np.int32)
         sums = (table[row].sum(0) for row in places.reshape(keys.shape))

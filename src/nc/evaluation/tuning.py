@@ -9,6 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nc.decoding.inputs import Candidate
+from nc.decoding.options import LIST_SIZE, DecodingOptions, Mode
 from nc.errors import Error
 from nc.evaluation.metrics import Metric
 from nc.evaluation.trials import Trials, best_region
@@ -17,8 +19,6 @@ from nc.selection.weights import Weights
 from nc.system.api import System
 from nc.system.candidates import file_features, scored_lists
 from nc.system.config import SystemConfig, locked
-from nc.system.inputs import Candidate
-from nc.system.options import LIST_SIZE, DecodingOptions, Mode
 
 log = logging.getLogger(__name__)
 

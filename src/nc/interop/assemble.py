@@ -7,6 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from nc.backends import Backend
+from nc.decoding.options import DecodingOptions
+from nc.decoding.searcher import Searcher
 from nc.models.config import Role
 from nc.models.lexicon import Lexicon
 from nc.models.model import Model
@@ -15,8 +17,6 @@ from nc.selection.weights import PLAIN
 from nc.storage.files import new_folder
 from nc.system.config import Pretrained, SystemConfig, copy_model
 from nc.system.models import check_role
-from nc.system.options import DecodingOptions
-from nc.system.searcher import Searcher
 from nc.text.batches import pad
 from nc.text.lines import chunks
 from nc.text.sentences import Sentences

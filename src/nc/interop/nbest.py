@@ -13,10 +13,10 @@ from typing import Literal
 from nc import limits
 from nc.corpus.formats import is_published_format, read_side
 from nc.corpus.tables import Side
+from nc.decoding.inputs import Candidate
 from nc.errors import Error, import_extra
 from nc.models.config import ROLES
 from nc.selection.choice import Translation
-from nc.system.inputs import Candidate
 from nc.text.languages import Language, language_of_file
 from nc.text.lines import clean, name_of, on_one_line, read_lines
 from nc.text.segmenters import remove_bpe_marks

@@ -44,15 +44,26 @@ class Lexicon:
             counts = link_pair.bincount(share)
             probs = counts / pair_target.bincount(counts)[pair_target]
 
+        return cls._of_pairs(pair_target, pairs & 0xFFFFFFFF, probs, target_size)
+
+    def inverted(self, source_size: int) -> "Lexicon":
+        """For the other direction, by Bayes' rule. Ids are by frequency, so Zipf's law is the prior."""
+        ids, probs = self.ids.cpu(), self.probs.cpu()
+        targets = torch.arange(len(ids))[:, None].expand_as(ids)
+        sources, targets, joint = (one[probs > 0] for one in (ids, targets, probs / (targets + 2)))
+        inverted = joint / sources.bincount(joint)[sources]
+        return self._of_pairs(sources, targets, inverted, source_size).to(self.ids.device)
+
+    @classmethod
+    def _of_pairs(cls, targets: Tensor, sources: Tensor, probs: Tensor, size: int) -> "Lexicon":
+        """The table of each target's likeliest pairs."""
         order = probs.argsort(descending=True, stable=True)
-        order = order[pair_target[order].argsort(stable=True)]
-        rank = torch.arange(len(pairs)) - torch.searchsorted(pair_target, pair_target)
+        order = order[targets[order].argsort(stable=True)]
+        rank = torch.arange(len(order)) - torch.searchsorted(targets[order], targets[order])
         kept, place = order[rank < _ENTRIES], rank[rank < _ENTRIES]
-        lexicon = cls(
-            *(torch.zeros(target_size, _ENTRIES, dtype=one) for one in (torch.long, torch.float32))
-        )
-        lexicon.ids[pair_target[kept], place] = pairs[kept] & 0xFFFFFFFF
-        lexicon.probs[pair_target[kept], place] = probs[kept].float()
+        lexicon = cls(*(torch.zeros(size, _ENTRIES, dtype=t) for t in (torch.long, torch.float32)))
+        lexicon.ids[targets[kept], place] = sources[kept]
+        lexicon.probs[targets[kept], place] = probs[kept].float()
         return lexicon
 
     def blended(self, other: "Lexicon") -> "Lexicon":

@@ -12,7 +12,7 @@ from nc.backends.plain import Backend
 from nc.models.ops import take, top_k
 from nc.models.packing import Packing
 from nc.search.constraints import Constraints
-from nc.search.grammar import NEVER, Phase
+from nc.search.logit_mask import NEVER, Phase
 from nc.search.protocols import Candidates, FullScorer, PartialScorer
 from nc.search.rescoring import Rescoring
 from nc.search.rules import Rules
@@ -66,7 +66,7 @@ class BeamSearch(NamedTuple):
     length: Tensor  # [B, 1]: of the next step's candidates
     tokens: Tensor  # [B, K, T], padded with EOS on the left
     log_probs: Tensor  # [B, K, scorers]. A dead beam's direct one is -inf.
-    phases: Tensor  # [B, K], in the grammar
+    phases: Tensor  # [B, K], in the logit mask
     finished: Finished
     ended: Tensor  # [B]
     goes_on: Tensor  # [B]
@@ -89,7 +89,7 @@ class BeamSearch(NamedTuple):
             length=torch.ones_like(source_lengths),
             tokens=numbers.new_full((sentences, beams, steps), EOS),
             log_probs=log_probs,
-            phases=numbers.new_full((sentences, beams), rules.grammar.first),
+            phases=numbers.new_full((sentences, beams), rules.logit_mask.first),
             finished=Finished(
                 log_probs.new_full((sentences, rules.finished), NEVER),
                 numbers.new_full((sentences, rules.finished, steps), EOS),
@@ -129,7 +129,7 @@ class BeamSearch(NamedTuple):
             length=self.length + 1,
             tokens=torch.cat([take(self.tokens, parents)[..., 1:], tokens[..., None]], -1),
             log_probs=torch.where(is_alive[..., None], take(log_probs, best), NEVER),
-            phases=rules.grammar.after(take(self.phases, parents), tokens),
+            phases=rules.logit_mask.after(take(self.phases, parents), tokens),
             finished=finished,
             ended=ended,
             goes_on=is_alive.any(1),
@@ -156,9 +156,9 @@ class BeamSearch(NamedTuple):
         if scorers.is_plain and rules.beams > _FEW_BEAMS:
             # Nothing will reorder the candidates. Each beam offers EOS once at most, so the best
             # 2K of all beams together hold K that go on.
-            log_probs += rules.grammar.penalties(phases)
+            log_probs += rules.logit_mask.penalties(phases)
             best, flat = top_k((packing.unpack(log_probs) + so_far).flatten(1), 2 * rules.beams)
-            size = rules.grammar.size
+            size = rules.logit_mask.size
             found = Candidates(flat // size, flat % size, {"direct": best})
             return found, scorers._replace(direct=direct)
         best, tokens = map(packing.unpack, self._offers(log_probs, phases, packing))
@@ -179,16 +179,17 @@ class BeamSearch(NamedTuple):
         constraints = scorers.constraints
         if not (scorers.sampler or scorers.rescoring or constraints):
             count = rules.beams + 1 if scorers.is_plain else rules.fan_out
-            return rules.grammar.best(log_probs, phases, count)
-        log_probs += rules.grammar.penalties(phases)
-        if scorers.sampler:
-            return scorers.sampler.draw(log_probs, packing)
+            return rules.logit_mask.best(log_probs, phases, count)
+        log_probs += rules.logit_mask.penalties(phases)
         if not constraints:
-            return top_k(log_probs, rules.fan_out)
+            sampler = scorers.sampler
+            return sampler.draw(log_probs, packing) if sampler else top_k(log_probs, rules.fan_out)
         steps_left = self.limits + 1 - self.length
         log_probs, of_required = constraints.restrict(log_probs, packing, steps_left)
-        best, tokens = top_k(log_probs, rules.fan_out)
         required = packing.pack(constraints.required)
+        if scorers.sampler:
+            return scorers.sampler.draw(log_probs.scatter(1, required, of_required), packing)
+        best, tokens = top_k(log_probs, rules.fan_out)
         return torch.cat([best, of_required], 1), torch.cat([tokens, required], 1)
 
     def _with_ended(self, scores: Tensor, parents: Tensor, log_probs: Tensor) -> Finished:

@@ -9,14 +9,14 @@ from torch import Tensor
 
 from nc.models.ops import take
 from nc.models.packing import Packing, sentences_of_rows
-from nc.search.grammar import NEVER, Grammar
+from nc.search.logit_mask import NEVER, LogitMask
 from nc.text.batches import pad
 from nc.text.vocabulary import EOS, UNK
 
 _PLACES_STEP = 4  # each number of places for required tokens is compiled apart
 
 
-class Demand(NamedTuple):
+class LexicalConstraint(NamedTuple):
     prefix: Sequence[int] = ()  # the first tokens
     required: Sequence[int] = ()  # each exactly once, and at the end of a word
     barred: Sequence[int] = ()  # unless they are required or in the prefix
@@ -28,7 +28,7 @@ class Constraints(NamedTuple):
     Lists are padded with UNK, which is never emitted.
     """
 
-    grammar: Grammar
+    logit_mask: LogitMask
     places: int  # C
     prefixes: Tensor  # [B, P]: what is left of them
     penalties: Tensor  # [B, V]: -inf at barred and required tokens
@@ -38,20 +38,29 @@ class Constraints(NamedTuple):
 
     @classmethod
     def start(
-        cls, demands: Sequence[Demand], grammar: Grammar, beams: int, device: torch.device
+        cls,
+        constraints: Sequence[LexicalConstraint],
+        logit_mask: LogitMask,
+        beams: int,
+        device: torch.device,
     ) -> Self:
         prefixes, required = (
             pad([[*ids, EOS] for ids in lists]).ids.clamp(min=UNK).to(device)
-            for lists in ([one.prefix for one in demands], [one.required for one in demands])
+            for lists in (
+                [one.prefix for one in constraints],
+                [one.required for one in constraints],
+            )
         )
         required = F.pad(required, (0, -required.shape[1] % _PLACES_STEP), value=UNK)
         required = required[:, None].repeat(1, beams, 1)
-        penalties = torch.zeros(len(demands), grammar.size, dtype=torch.float32)
-        for row, one in zip(penalties, demands, strict=True):
+        penalties = torch.zeros(len(constraints), logit_mask.size, dtype=torch.float32)
+        for row, one in zip(penalties, constraints, strict=True):
             row[[*one.barred, *one.required]] = NEVER
         lacks = required != UNK
         none = torch.zeros_like(lacks[..., 0])
-        return cls(grammar, lacks.shape[2], prefixes, penalties.to(device), required, lacks, none)
+        return cls(
+            logit_mask, lacks.shape[2], prefixes, penalties.to(device), required, lacks, none
+        )
 
     @property
     def prefix_lengths(self) -> Tensor:
@@ -72,7 +81,7 @@ class Constraints(NamedTuple):
         has_no_choice = is_forced | (is_lacking & (lacking >= steps_left))
         states = map(packing.pack, (self.has_just_placed, is_lacking, has_no_choice))
         penalties = self.penalties[sentences_of_rows(packing, lacking)]
-        restricted = log_probs + penalties + self.grammar.penalties_under_demands(*states)
+        restricted = log_probs + penalties + self.logit_mask.penalties_under_constraints(*states)
         forced = packing.pack(forced)[:, None]
         return restricted.scatter(1, forced, log_probs.gather(1, forced)), of_required
 

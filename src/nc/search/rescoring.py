@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from nc.models.ops import take
-from nc.search.grammar import NEVER
+from nc.search.logit_mask import NEVER
 from nc.search.protocols import Candidates, PrefixRescorer, SearchWeights
 from nc.text.vocabulary import EOS
 

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
-from nc.search.grammar import Grammar
+from nc.search.logit_mask import LogitMask
 from nc.search.protocols import SearchWeights
 
 
@@ -31,7 +31,7 @@ class Rules:
     beams: int  # k1
     fan_out: int  # k2
     finished: int  # the most hypotheses to finish: k1 or more
-    grammar: Grammar
+    logit_mask: LogitMask
     margins: Margins | None = None
 
     def unit(self, s: Any, t: Any) -> Any:

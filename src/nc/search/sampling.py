@@ -18,8 +18,12 @@ class Sampler(NamedTuple):
     draws: Tensor  # [B, steps]: the next one comes first
 
     @classmethod
-    def start(cls, texts: Sequence[str], seed: int, steps: int, device: torch.device) -> Self:
-        generators = (np.random.default_rng([seed, zlib.crc32(text.encode())]) for text in texts)
+    def start(
+        cls, texts: Sequence[tuple[str, int]], seed: int, steps: int, device: torch.device
+    ) -> Self:
+        """Each text comes with the number of its sample."""
+        seeds = ([seed, zlib.crc32(text.encode()), draw] for text, draw in texts)
+        generators = map(np.random.default_rng, seeds)
         draws = np.array([generator.random(steps) for generator in generators], np.float32)
         return cls(torch.from_numpy(draws).to(device))
 

@@ -3,7 +3,7 @@
 import heapq
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -24,6 +24,7 @@ class Translation:
     index: int | None = None  # among the candidates that `rerank` was given
     nbest: list["Translation"] = field(default_factory=list, repr=False)
     explanation: Explanation | None = field(default=None, repr=False)
+    pieces: Sequence[Any] = field(default=(), repr=False, compare=False)  # for a format's writer
 
 
 class Line(Protocol):
@@ -31,8 +32,12 @@ class Line(Protocol):
     def parts(self) -> Sequence[int]:
         """Which of the n-best list's sources the line consists of."""
 
-    def text(self, nbest: NBest, rows: Sequence[int]) -> str:
-        """Its translation, given a candidate for each part."""
+    def pieces(self, nbest: NBest, rows: Sequence[int]) -> Sequence[Any]:
+        """Its translation as text and inline items, given a candidate for each part."""
+
+
+def text_of(line: Line, nbest: NBest, rows: Sequence[int]) -> str:
+    return "".join(map(str, line.pieces(nbest, rows)))
 
 
 @dataclass(frozen=True)
@@ -94,11 +99,12 @@ class Lists:
         for line, choices in zip(self.lines, self.choices(weights, size or 1), strict=True):
             listed = [
                 Translation(
-                    line.text(self.nbest, rows),
+                    "".join(map(str, pieces := line.pieces(self.nbest, rows))),
                     score,
                     {name: sum((of[row] for row in rows), 0.0) for name, of in features.items()},
                     least_confidence(rows),
                     int(self.nbest.indices[rows[0]]) if indexed and rows else None,
+                    pieces=pieces,
                 )
                 for score, rows in choices
             ]

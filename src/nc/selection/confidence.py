@@ -26,6 +26,10 @@ def confidence(log_probs: Mapping[str, float | None], source: str, target: str) 
     return math.exp(_SCALE * total / sum(_WEIGHTS[name] for name in rates))
 
 
+def is_doubtful(confidence: float | None) -> bool:
+    return (confidence or 0) < DOUBTFUL_BELOW
+
+
 def _characters(text: str) -> int:
     """With its end. A Chinese, Japanese or Korean character says about as much as three letters."""
     return 1 + len(text) + (0 if text.isascii() else 2 * len(_WIDE.findall(text)))

@@ -21,6 +21,7 @@ class Explanation:
     direct_choice: str  # what plain beam search gives
     direct_choice_shares: dict[str, float]
     unaccounted: WordScores  # source words, with the channel's log-probability
+    direct_choice_lost_because: str = ""  # empty if it is the chosen one
 
 
 def word_log_probs(channel: Scorer, pairs: Pairs, backend: Backend) -> list[WordScores]:

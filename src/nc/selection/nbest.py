@@ -26,6 +26,7 @@ class NBest:
     source_lengths: np.ndarray
     target_lengths: np.ndarray
     is_empty: np.ndarray
+    placements: np.ndarray  # of objects: where protection has found its spans, or None
 
     @classmethod
     def concatenate(cls, pieces: Sequence["NBest"]) -> "NBest":
@@ -43,6 +44,11 @@ class NBest:
         _, *columns = (column[rows] for column in self._columns())
         features = {name: values[rows] for name, values in self.features.items()}
         return NBest(self.pairs.take(rows), features, *columns)
+
+    def of(self, sources: Sentences, numbers: Sequence[int]) -> "NBest":
+        """As lists for those of `sources` that have these numbers."""
+        owners = np.array(numbers, int)[self.pairs.owners]
+        return replace(self, pairs=Pairs(sources, self.pairs.targets, owners))
 
     def shares(self, weights: Weights) -> dict[str, np.ndarray]:
         return weights.shares(self.features, self.source_lengths, self.target_lengths)
@@ -90,7 +96,7 @@ class NBest:
 
     def _columns(self) -> tuple[np.ndarray, ...]:
         lengths = self.source_lengths, self.target_lengths
-        return self.pairs.owners, self.indices, *lengths, self.is_empty
+        return self.pairs.owners, self.indices, *lengths, self.is_empty, self.placements
 
     @cached_property
     def _groups(self) -> Ragged:

@@ -15,13 +15,13 @@ from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
 from nc import limits
+from nc.decoding.decoder import Decoder
+from nc.decoding.inputs import Input
 from nc.errors import Error
 from nc.selection.choice import Translation
 from nc.server.batcher import Batcher, Busy
 from nc.server.protocol import TranslateRequest
 from nc.system.api import System
-from nc.system.decoder import Decoder
-from nc.system.inputs import Input
 from nc.text.languages import Language
 
 _PAGE = {"/": ("page.html", "text/html"), "/page.js": ("page.js", "text/javascript")}
@@ -65,14 +65,18 @@ def application(
             raise HTTPException(
                 413, f"q is over the limit of {limits.REQUEST_CHARACTERS:,} characters"
             )
-        if len(lines := asked.lines()) > limits.REQUEST_LINES:
+        if (
+            sum(1 + t.count("\n") * (asked.format == "text") for t in asked.texts)
+            > limits.REQUEST_LINES
+        ):
             raise HTTPException(413, f"q is over the limit of {limits.REQUEST_LINES:,} lines")
         if not (
             (asked.source == "auto" or _is(asked.source, source)) and _is(asked.target, target)
         ):
             raise Error(f"this server translates from {source} to {target}")
+        lines, respond = asked.read(*system.languages)
         found = await batcher((asked.alternatives, asked.explain), lines)
-        return JSONResponse(asked.response(found, source))
+        return JSONResponse(respond(found, source))
 
     async def languages(request: Request) -> Response:
         targets = {source: [target], target: []}

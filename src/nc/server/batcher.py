@@ -7,8 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 from nc import limits
+from nc.decoding.inputs import Input
 from nc.selection.choice import Translation
-from nc.system.inputs import Input
 
 _PAUSE = 0.003  # seconds without a new request, after which a batch stops waiting for more
 
@@ -33,7 +33,7 @@ class Batcher:
         self._worker: asyncio.Task | None = None
 
     async def __call__(self, options: Hashable, lines: Sequence[Input]) -> list[Translation]:
-        size = sum(len(line.text) + limits.QUEUED_LINE_OVERHEAD for line in lines)
+        size = sum(len(str(line.text)) + limits.QUEUED_LINE_OVERHEAD for line in lines)
         if self._characters + size > limits.QUEUED_CHARACTERS:
             raise Busy
         self._waiting.append(request := _Request(options, lines, asyncio.Future()))

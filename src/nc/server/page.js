@@ -18,11 +18,12 @@ function shareRow(name, chosen, plain) {
   return row;
 }
 
-function explanation({ text, shares, direct_choice, direct_choice_shares, unaccounted }) {
+function explanation({ text, shares, direct_choice, direct_choice_shares, ...more }) {
+  const { unaccounted, direct_choice_lost_because: reason } = more;
   const view = $("#explanation").content.cloneNode(true);
   const sum = (values) => Object.values(values).reduce((a, b) => a + b, 0);
   $(".chosen", view).textContent = text;
-  $(".plain", view).textContent = direct_choice === text ? "The same." : direct_choice;
+  $(".plain", view).textContent = reason ? `${direct_choice} (It lost because ${reason}.)` : "The same.";
   $(".unaccounted", view).append(
     ...(unaccounted.length ? unaccounted.map(([word]) => element("mark", word)) : ["None."]),
   );

@@ -1,24 +1,38 @@
 """LibreTranslate's request and response for a translation, and what we add to them."""
 
 import dataclasses
-import itertools
 import json
 import re
-from collections.abc import Sequence
-from typing import Any, Literal
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, Literal, NamedTuple
 
 from pydantic import Field, field_validator
 
 from nc import limits
+from nc.documents.document import Document, Edit, Passage, spliced
+from nc.documents.html import read_html
+from nc.protection.segment import Segment
+from nc.text.languages import Language
+from nc.decoding.inputs import Input
 from nc.selection.choice import Translation
 from nc.storage.schema import Schema
-from nc.system.inputs import Input
 
-# What a text is cut at, and keeps as it is. In HTML, a line break is just a space.
-_KEPT = {
-    "text": re.compile(r"( *\r?\n\s*)"),
-    "html": re.compile(r"(?is)(<(?=(pre|script|style|textarea)\b).*?(?:</\2\s*>|$))"),
-}
+Respond = Callable[[Sequence[Translation], str], dict[str, Any]]  # given the source language too
+_LINE = re.compile(r"(?<![^\n])\s*+(.*\S)")
+
+
+class _Text(NamedTuple):
+    """One text of a request, with the edits that put its translations in."""
+
+    source: str
+    edits: list[Edit]
+    passages: list[Passage]
+
+    def written(self, found: Sequence[Translation], rank: int) -> str:
+        for passage, best in zip(self.passages, found, strict=True):
+            passage.translation = (best.nbest[rank:] or [best])[0].pieces
+        return spliced(self.source, self.edits)
 
 
 class TranslateRequest(Schema, extra="ignore"):
@@ -39,33 +53,36 @@ class TranslateRequest(Schema, extra="ignore"):
     def texts(self) -> list[str]:
         return [self.q] if isinstance(self.q, str) else self.q
 
-    def lines(self) -> list[Input]:
-        cut = (line for text in self.texts for line, _ in self._pieces(text))
-        return [Input(line, terms=self.glossary) for line in cut]
+    def read(self, source: Language, target: Language) -> tuple[list[Input], Respond]:
+        """What is to be translated, and what makes the response of its translations."""
+        texts, lines = [], list[str | Segment]()
+        for text in self.texts:
+            document = Document(source, target)
+            if self.format == "html":
+                edits = read_html(text, document)
+                lines += [one.segment for one in document.passages]
+            else:
+                found = list(_LINE.finditer(text))
+                edits = [Edit(*one.span(1), document.add(Passage([])).written) for one in found]
+                lines += [one[1] for one in found]
+            texts.append(_Text(text, edits, document.passages))
+        return [Input(one, terms=self.glossary) for one in lines], partial(self._response, texts)
 
-    def response(self, found: Sequence[Translation], language: str) -> dict[str, Any]:
+    def _response(
+        self, texts: list[_Text], found: Sequence[Translation], language: str
+    ) -> dict[str, Any]:
         remaining = iter(found)
         answers = [
-            self._answer([(next(remaining), kept) for _, kept in self._pieces(text)], language)
-            for text in self.texts
+            self._answer(one, [next(remaining) for _ in one.passages], language) for one in texts
         ]
         if isinstance(self.q, str):
             return answers[0]
-        keys = self._answer([], language)
+        keys = self._answer(_Text("", [], []), [], language)
         return {key: [answer[key] for answer in answers] for key in keys}
 
-    def _pieces(self, text: str) -> list[tuple[str, str]]:
-        """Each line to translate, and what follows it."""
-        pattern = _KEPT[self.format]
-        pieces, step = pattern.split(text), pattern.groups + 1
-        return list(itertools.zip_longest(pieces[::step], pieces[1::step], fillvalue=""))
-
-    def _answer(self, lines: Sequence[tuple[Translation, str]], language: str) -> dict[str, Any]:
-        def text(rank: int) -> str:
-            ranked = ((best.nbest[rank:] or [best])[0].text + kept for best, kept in lines)
-            return "".join(ranked)
-
-        confidence = min((best.confidence or 0 for best, _ in lines), default=1)
+    def _answer(self, own: _Text, lines: Sequence[Translation], language: str) -> dict[str, Any]:
+        text = partial(own.written, lines)
+        confidence = min((best.confidence or 0 for best in lines), default=1)
         answer: dict[str, Any] = {"translatedText": text(0), "confidence": confidence}
         if self.alternatives:
             answer["alternatives"] = list(dict.fromkeys(map(text, range(self.alternatives + 1))))[
@@ -79,7 +96,7 @@ class TranslateRequest(Schema, extra="ignore"):
         if self.explain:
             answer["explanations"] = [
                 {"text": best.text} | dataclasses.asdict(best.explanation)
-                for best, _ in lines
+                for best in lines
                 if best.explanation and best.text.strip()
             ]
         return answer

@@ -1,6 +1,7 @@
 """The public API: a system of models that translates, reranks and scores."""
 
 import logging
+import os
 from collections.abc import Iterable, Mapping, Sequence
 from copy import copy
 from functools import cached_property
@@ -12,16 +13,11 @@ import torch
 
 from nc import limits
 from nc.backends import Precision, choose_backend
-from nc.errors import Error
-from nc.models.config import ROLES, Role
-from nc.scoring.own import ModelScorer
-from nc.selection.choice import Translation
-from nc.selection.features import FeatureSet, Normalisation
-from nc.selection.weights import Weights
-from nc.system.candidates import file_features, require_features, scored_lists
-from nc.system.config import FILE, SystemConfig, located
-from nc.system.decoder import Decoder
-from nc.system.inputs import (
+from nc.corpus.formats import read_glossary, read_side, refuse_overwriting
+from nc.corpus.tables import Side
+from nc.decoding.arbiter import Arbiter
+from nc.decoding.decoder import Decoder, Engine
+from nc.decoding.inputs import (
     Candidate,
     Input,
     check_paired,
@@ -29,10 +25,21 @@ from nc.system.inputs import (
     checked_lines,
     checked_numbers,
 )
+from nc.decoding.options import DecodingOptions, ScoringOptions
+from nc.decoding.protected import Protector
+from nc.documents.document import Document
+from nc.documents.files import Summary, translate_document, translate_lines
+from nc.documents.formats import InputFormat, format_of
+from nc.documents.guessing import LINE_READERS
+from nc.errors import Error
+from nc.models.config import ROLES, Role
+from nc.protection.glossary import Glossary
+from nc.selection.choice import Translation
+from nc.selection.features import FeatureSet, Normalisation
+from nc.selection.weights import Weights
+from nc.system.candidates import file_features, require_features, scored_lists
+from nc.system.config import FILE, SystemConfig, located
 from nc.system.models import Models, find_model
-from nc.system.options import DecodingOptions, ScoringOptions
-from nc.system.protection import Protector
-from nc.text.glossary import Glossary
 from nc.text.languages import Language
 from nc.text.lines import clean
 from nc.text.sentences import Pairs
@@ -40,6 +47,7 @@ from nc.text.sentences import Pairs
 log = logging.getLogger(__name__)
 
 TokenScores = list[tuple[str, float]]
+Terms = Mapping[str, str] | str | Path  # a glossary, or its file
 
 
 class System:
@@ -64,18 +72,22 @@ class System:
         channel_prompt: str = "",
         source_language: str | None = None,
         target_language: str | None = None,
+        reverse: bool = False,
     ) -> "System":
         """Load a system's folder, by default the bundled German to English one.
 
         `channel` and `lm` replace its own: each is one of our model files, another system's
         folder, or a Hugging Face name or folder. `precision` is float16 on CUDA, else float32.
-        `plain` runs on plain PyTorch, without what makes a device fast.
+        `plain` runs on plain PyTorch, without what makes a device fast. `reverse` gives
+        the `reversed` system, as does naming its languages the other way round.
         """
         if isinstance(folder, SystemConfig):
             config, folder = folder, Path()
         else:
             folder = located(folder)
             config = SystemConfig.read(folder)
+        if config.is_other_way(source_language, target_language):
+            reverse, source_language, target_language = True, target_language, source_language
         languages = {"source_language": source_language, "target_language": target_language}
         config = config.model_copy(update={key: one for key, one in languages.items() if one})
         backend = choose_backend(device, threads, precision, cuda_graphs, plain)
@@ -84,7 +96,8 @@ class System:
             if name:
                 prompt = channel_prompt if role == "channel" else ""
                 config = config.with_model(role, find_model(name, role, prompt))
-        return cls(config, Models.load(config, folder, backend), folder)
+        system = cls(config, Models.load(config, folder, backend), folder)
+        return system.reversed() if reverse else system
 
     @classmethod
     def of_scorers(cls, **options: Any) -> "System":
@@ -95,23 +108,77 @@ class System:
     def files(self) -> list[Path]:
         return [self.folder / FILE, *self.config.models.paths(self.folder)]
 
-    def decoder(self, glossary: Mapping[str, str] | None = None, **options: Any) -> Decoder:
+    @property
+    def languages(self) -> tuple[Language, Language]:
+        config = self.config
+        return Language.named(config.source_language), Language.named(config.target_language)
+
+    @property
+    def sides(self) -> list[Side]:
+        """Its two languages, as the readers of corpora take them."""
+        config = self.config
+        return [Side("source", config.source_language), Side("target", config.target_language)]
+
+    def decoder(
+        self, glossary: Terms | None = None, input_format: str = "lines", **options: Any
+    ) -> Decoder:
         """What `translate` calls, to be called again and again with the same options."""
         parsed = DecodingOptions.parse(options)
         features = self.models.feature_set(parsed.models, parsed.mode, not parsed.unnormalised)
         weights = self._weights(features, parsed)
         if "direct" not in weights.features:
             raise Error("the direct weight must be above 0: the direct model proposes the tokens")
-        terms, (latest, indexed) = {} if glossary is None else glossary, self._indexed
-        if terms != latest:
-            self._indexed = _, indexed = copy(terms), Glossary(terms)
+        if input_format not in LINE_READERS:
+            raise Error("`input_format=` is lines or plain here: `translate_file` takes documents")
         models = self.models.unquantised if parsed.mode == "exact" else self.models
-        parts = models, self.config, features, weights, parsed
-        return Decoder(*parts, self._protector, indexed)
+        direct = models.scorers(FeatureSet.parse("DIR"))["direct"]
+        engine = Engine(
+            models.scorers(features, weights),
+            models.backend,
+            self._protector,
+            Arbiter(direct, models.others.get("channel"), models.backend),
+            self.config.weights_of(features.direct),
+        )
+        read = LINE_READERS[input_format]
+        return Decoder(engine, weights, parsed, self._glossary(glossary), read)
 
     def translate(self, lines: Iterable[str | Input], **options: Any) -> list[Translation]:
         """One translation for each line, in order. Keywords are named as `decode`'s flags are."""
         return self.decoder(**options)(lines)
+
+    def translate_file(
+        self,
+        source: str | Path,
+        target: str | Path,
+        *,
+        input_format: InputFormat | None = None,
+        encoding: str = "utf-8",
+        any_language: bool = False,
+        **options: Any,
+    ) -> Summary:
+        """Write `source` to `target` with its text translated, and return how much that was.
+
+        Its ending says its format, and any other file is lines. Keywords are as for `translate`.
+        """
+        source, target = Path(source), Path(target)
+        format = format_of(source, target, input_format)
+        refuse_overwriting(target, [source, *self.files])
+        size = self.models.backend.lines_at_once
+        if format == "lines" or format == "plain":
+            lines = read_side(source, self.sides[0], encoding)
+            return translate_lines(
+                lines, target, self.decoder(input_format=format, **options), size
+            )
+        decoder = self.decoder(**options)
+        if not decoder.options.protect or decoder.options.explain or decoder.options.nbest:
+            raise Error(
+                "a document takes one protected translation of each passage, with no explanation: "
+                "give `input_format=lines` to read it as lines"
+            )
+        document = Document(*self.languages)
+        return translate_document(
+            source, target, format, document, decoder, size, encoding, any_language
+        )
 
     def rerank(
         self,
@@ -163,16 +230,16 @@ class System:
         return scored
 
     def reversed(self) -> "System":
-        """The channel model as a direct one, translating the other way, as for back-translation."""
-        channel = self.models.others.get("channel")
-        if not isinstance(channel, ModelScorer):
-            raise Error("translating in reverse needs a trained or converted channel model")
+        """The system for the other direction: its direct and channel models change places."""
         config = SystemConfig(
             source_language=self.config.target_language,
             target_language=self.config.source_language,
             usual_length=self.config.usual_length,
         )
-        return System(config, Models([channel.model], {}, self.models.backend), self.folder)
+        # `tune` can't store weights for this direction, so the general ones count as its own.
+        features = FeatureSet.parse("CH+DIR")
+        config = config.with_weights({features: Weights.untuned(features)})
+        return System(config, self.models.reversed(), self.folder)
 
     def with_weights(self, tuned: Mapping[FeatureSet, Weights]) -> "System":
         return System(self.config.with_weights(tuned), self.models, self.folder)
@@ -219,13 +286,17 @@ class System:
             raise Error("there is nothing to score with: give a model or a feature a weight")
         return weights
 
+    def _glossary(self, given: Terms | None) -> Glossary:
+        is_file = isinstance(given, str | os.PathLike)
+        terms = read_glossary(Path(given), self.sides) if is_file else given or {}  # type: ignore[arg-type]
+        latest, indexed = self._indexed
+        if terms != latest:
+            self._indexed = _, indexed = copy(terms), Glossary(terms)  # type: ignore[arg-type,assignment]
+        return indexed
+
     @cached_property
     def _protector(self) -> Protector:
-        config = self.config
-        languages = map(Language.named, (config.source_language, config.target_language))
-        return Protector(
-            self.models.direct[0], next(languages), next(languages), config.usual_length
-        )
+        return Protector(self.models.direct[0], *self.languages, self.config.usual_length)
 
     def _say_once(self, level: int, message: str) -> None:
         if message not in self._said:

@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nc.decoding.inputs import Candidate, checked_lines
 from nc.errors import Error
 from nc.scoring.scorer import Scorer
 from nc.selection.choice import Lists
 from nc.selection.features import Normalisation, usual_normalisation
 from nc.selection.nbest import NBest
-from nc.system.inputs import Candidate, checked_lines
 from nc.system.models import Models
 from nc.text.lines import clean
 from nc.text.sentences import Pairs, Sentences
@@ -23,9 +23,9 @@ class _OfferedLine(NamedTuple):
     parts: Sequence[int]
     candidates: Sequence[Candidate]
 
-    def text(self, nbest: NBest, rows: Sequence[int]) -> str:
+    def pieces(self, nbest: NBest, rows: Sequence[int]) -> list[str]:
         """As it came, and not as the models read it."""
-        return "".join(str(self.candidates[nbest.indices[row]].text) for row in rows)
+        return [str(self.candidates[nbest.indices[row]].text) for row in rows]
 
 
 def file_features(
@@ -70,6 +70,7 @@ def scored_lists(
         np.arange(len(owners)) - (counts.cumsum() - counts).repeat(counts),
         *_lengths(pairs, models),
         np.array([not text for text in texts], bool),
+        np.full(len(texts), None),
     )
     fits = np.ones(len(nbest), bool)
     for scorer in scorers.values():

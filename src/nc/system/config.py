@@ -17,6 +17,7 @@ from nc.storage.files import atomic, exclusive
 from nc.storage.schema import Schema, check_format, read_toml
 from nc.storage.toml import update_toml
 from nc.system.migration import from_format_1
+from nc.text.languages import Language
 from nc.text.splitting import UsualLength
 
 FORMAT = 2
@@ -156,6 +157,13 @@ class SystemConfig(Schema):
             if not weights["normalisation"] or not FeatureSet.parse(name).normalised:
                 del weights["normalisation"]
         update_toml(folder / FILE, values, (like or folder) / FILE, inline_from=3)
+
+    def is_other_way(self, source: str | None, target: str | None) -> bool:
+        """Whether those of these languages that are given are its own, with their sides swapped."""
+        own = [Language.named(name).code for name in (self.target_language, self.source_language)]
+        asked = zip((source, target), own, strict=True)
+        fits = [Language.named(name).code == code != "und" for name, code in asked if name]
+        return bool(fits) and all(fits) and own[0] != own[1]
 
     def is_tuned(self, features: FeatureSet) -> bool:
         return features.name in self.weights

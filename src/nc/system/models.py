@@ -1,10 +1,11 @@
 """The loaded models of a system, each in its role, checked to fit together."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from pathlib import Path
 
 from nc.backends import Backend
+from nc.decoding.options import Mode
 from nc.errors import Error
 from nc.models.config import ROLES, Role
 from nc.models.model import Model
@@ -13,7 +14,6 @@ from nc.scoring.scorer import Scorer
 from nc.selection.features import FeatureSet
 from nc.selection.weights import Weights
 from nc.system.config import FILE, Pretrained, SystemConfig, located
-from nc.system.options import Mode
 from nc.text.languages import Language
 
 _DESCRIPTIONS = {
@@ -68,6 +68,18 @@ class Models:
                 "ensemble: train them on one prepared corpus"
             )
         return cls(direct, others, backend)
+
+    def reversed(self) -> "Models":
+        """The channel model as the direct one, and the first direct one as its channel."""
+        if not isinstance(scorer := self.others.get("channel"), ModelScorer):
+            raise Error("translating in reverse needs a trained or converted channel model")
+        direct, others = scorer.model, dict[str, Scorer]()
+        for channel in self.direct[:1]:
+            others["channel"] = ModelScorer("channel", [channel], self.backend)
+            is_mirror = (direct.source, direct.target) == (channel.target, channel.source)
+            if channel.lexicon and is_mirror and not direct.lexicon:
+                direct = replace(direct, lexicon=channel.lexicon.inverted(len(direct.target)))
+        return Models([direct], others, self.backend)
 
     @cached_property
     def unquantised(self) -> "Models":

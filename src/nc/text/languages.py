@@ -42,6 +42,18 @@ class Language:
         return _names_in("en").get(self.code) if self.is_known else None
 
     @property
+    def tag(self) -> str:
+        """As a file's mark has it: with a script only if that is not the usual one."""
+        usual = Language.named("-".join(filter(None, (self.code, self.territory)))).script
+        return "-".join(
+            filter(None, (self.code, self.script * (self.script != usual), self.territory))
+        )
+
+    @property
+    def tag_with_territory(self) -> str:
+        return f"{self.code}-{langcodes.Language.get(self.tag).maximize().territory}"
+
+    @property
     def is_chinese(self) -> bool:
         return self.script in _CHINESE_SCRIPTS
 

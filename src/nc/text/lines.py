@@ -209,16 +209,17 @@ def is_replaceable(path: Path) -> bool:
 
 
 @contextmanager
-def open_output(path: Path) -> Iterator[IO[str]]:
+def open_output(path: Path, binary: bool = False) -> Iterator[IO[Any]]:
     """UTF-8 output, compressed if the name says so. A file appears only once it is whole."""
+    kind, how = ("b", {}) if binary else ("t", {"encoding": "utf-8", "newline": "\n"})
     if path == STANDARD_STREAM:
-        yield sys.stdout
+        yield sys.stdout.buffer if binary else sys.stdout
     elif not is_replaceable(path):
-        with path.open("a", encoding="utf-8") as stream:
+        with path.open(f"a{kind}", **how) as stream:  # type: ignore[call-overload]
             yield stream
     else:
         with (
             atomic(path) as draft,
-            xopen(draft, "wt", threads=0, newline="\n", format=compression_of(path)) as file,
+            xopen(draft, f"w{kind}", threads=0, format=compression_of(path), **how) as file,  # type: ignore[call-overload]
         ):
             yield file

@@ -6,12 +6,12 @@ from collections.abc import Callable
 
 import numpy as np
 
+from nc.protection.spelling import Spelling
 from nc.text.batches import Padded, pad
-from nc.text.spelling import Spelling
 from nc.text.vocabulary import Vocabulary
 
 _NEW_NUMBERS = 0.5  # of the pairs that have one
-_SHOUTED, _LOWER_CASE = 0.01, 0.02  # of the batches
+_ALL_CAPS, _LOWER_CASE = 0.01, 0.02  # of the batches
 _NUMBER = re.compile(r"\d{2,}|[3-9]")  # 1 and 2 often change the grammar around them
 
 
@@ -27,7 +27,7 @@ class Augmenter:
         changed = [
             i for i in np.flatnonzero(has_digits).tolist() if generator.random() < _NEW_NUMBERS
         ]
-        if not changed and casing >= _SHOUTED + _LOWER_CASE:
+        if not changed and casing >= _ALL_CAPS + _LOWER_CASE:
             return read, predicted
         sides = [
             [row[:length] for row, length in zip(ids.tolist(), mask.sum(1).tolist(), strict=True)]
@@ -43,11 +43,11 @@ class Augmenter:
 
         for row in changed:
             rewrite(row, lambda source, target: _with_other_numbers(source, target, generator))
-        if casing < _SHOUTED:  # capitals take about three times the tokens
+        if casing < _ALL_CAPS:  # capitals take about three times the tokens
             sides = [side[: 1 + len(side) // 3] for side in sides]
             for row in range(len(sides[0])):
                 rewrite(row, lambda source, target: (source.upper(), target.upper()))
-        elif casing < _SHOUTED + _LOWER_CASE:
+        elif casing < _ALL_CAPS + _LOWER_CASE:
             for row in range(len(sides[0])):
                 rewrite(row, lambda source, target: (source.lower(), target))
         return pad(sides[0]), pad(sides[1])

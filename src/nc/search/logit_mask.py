@@ -21,7 +21,7 @@ class Phase(IntEnum):
     AT_LIMIT = 4
 
 
-class Grammar:
+class LogitMask:
     def __init__(self, vocabulary: Vocabulary, device: torch.device) -> None:
         self.size = len(vocabulary)
         self.first = Phase.UNTAGGED if vocabulary.tag else Phase.OPENING
@@ -34,11 +34,11 @@ class Grammar:
         following = torch.full(penalties.shape, Phase.WRITING, device="cpu")
         following[Phase.UNTAGGED] = Phase.OPENING
         following[Phase.OPENING, vocabulary.blank] = Phase.SPACED
-        under_demands = torch.zeros_like(penalties)
-        under_demands[1::2, vocabulary.continuations] = NEVER
-        under_demands[2:, EOS] = under_demands[4] = NEVER
+        under_constraints = torch.zeros_like(penalties)
+        under_constraints[1::2, vocabulary.continuations] = NEVER
+        under_constraints[2:, EOS] = under_constraints[4] = NEVER
         self._penalties, self._following = penalties.to(device), following.flatten().to(device)
-        self._under_demands = under_demands.to(device)
+        self._under_constraints = under_constraints.to(device)
 
     def penalties(self, phases: Tensor) -> Tensor:
         """[R, V]: 0 for what may come next, else -inf."""
@@ -48,14 +48,14 @@ class Grammar:
         """The best that may come next, without a pass to add the penalties to all the others."""
         return top_k(log_probs, k, self._penalties, phases)
 
-    def penalties_under_demands(
+    def penalties_under_constraints(
         self, has_ended_a_word: Tensor, may_not_end: Tensor, has_no_choice: Tensor
     ) -> Tensor:
         rows = (has_ended_a_word + 2 * may_not_end).masked_fill(has_no_choice, 4)
-        return F.embedding(rows, self._under_demands)
+        return F.embedding(rows, self._under_constraints)
 
     def after(self, phases: Tensor, tokens: Tensor) -> Tensor:
         return self._following[phases * self.size + tokens]
 
 
-grammar_of = lru_cache(8)(Grammar)
+logit_mask_of = lru_cache(8)(LogitMask)

@@ -8,13 +8,18 @@ from functools import cache, cached_property, lru_cache
 import regex
 from fontTools.unicodedata import script
 
+from nc.text.languages import UNSPACED_SCRIPTS
 from nc.text.vocabulary import Vocabulary
 
+UNSPACED = "".join(rf"\p{{scx={script}}}" for script in UNSPACED_SCRIPTS)
+LETTER = rf"[[\p{{L}}\p{{M}}]--[{UNSPACED}]]"  # of a script that has spaces
+# A word, or one character of a script that has no spaces, or one of anything else.
+WORD = regex.compile(rf"[\w--[{UNSPACED}]]+(?:['’]{LETTER}+)*|\X(?<!\s)", regex.V1)
 LETTERS = regex.compile(r"\p{L}[\p{L}\p{M}]*")
 _SHARED_SCRIPTS = ("Zyyy", "Zinh")  # Unicode's common and inherited characters
 # A model that lacks one of these loses nothing of substance.
 _PUNCTUATION = regex.compile(
-    r"[\s\p{Quotation_Mark}\p{Dash}\p{Terminal_Punctuation}\p{Cf}\p{M}…¿¡/]"
+    r"[\s\p{Quotation_Mark}\p{Dash}\p{Terminal_Punctuation}\p{Cf}\p{M}…¿¡/\p{Cn}]"
 )
 _RARE_SCRIPT = 0.002  # of a vocabulary's letters: it has met the script, and not learned it
 
@@ -26,24 +31,22 @@ class Spelling:
         self._is_unknown = cache(self._is_foreign)
 
     def knows(self, text: str) -> bool:
-        return self._characters.keys() >= set(text) - {" "}
+        return self._characters.keys() >= set("".join(text.split()))
 
     def is_word(self, word: str) -> bool:
         """Whether it is common enough to have a piece of its own."""
         return len(self._pieces(word)) == 1 + bool(self._vocabulary.tag) and self.knows(word)
 
-    def unknown_runs(self, text: str, start: int, end: int) -> Iterator[tuple[int, int]]:
+    def unknown_runs(self, text: str) -> Iterator[tuple[int, int]]:
         """Each symbol that the model never saw, and each stretch in such a script."""
-        unknown = set(filter(self._is_unknown, set(text[start:end]) - self._familiar))
+        unknown = set(filter(self._is_unknown, set(text) - self._familiar))
         if not unknown:
             return
         letters = regex.escape("".join(c for c in unknown if c.isalpha()))
         symbols = regex.escape("".join(c for c in unknown if not c.isalpha()))
-        patterns = [rf"[{letters}](?:[{letters}\p{{M}}\p{{Cf}}]|[ ,，、](?=[{letters}]))*"] * bool(
-            letters
-        )
-        patterns += [rf"(?=[{symbols}])\X"] * bool(symbols)
-        for match in regex.compile("|".join(patterns)).finditer(text, start, end):
+        stretch = rf"[{letters}](?:[{letters}\p{{M}}\p{{Cf}}]|[ ,，、](?=[{letters}]))*"
+        patterns = [stretch] * bool(letters) + [rf"(?=[{symbols}])\X"] * bool(symbols)
+        for match in regex.compile("|".join(patterns)).finditer(text):
             yield match.span()
 
     @cached_property
@@ -65,7 +68,9 @@ class Spelling:
     def is_either_case(self, word: str) -> bool:
         """Whether a capital changes its number of pieces too little to tell."""
         lower, title = (len(self._pieces(one)) for one in (word.lower(), word.capitalize()))
-        return word.lower() != word.capitalize() and abs(lower - title) <= (min(lower, title) > 1)
+        return word[0] != word[0].swapcase()[-1:] == word[0].swapcase() and abs(lower - title) <= (
+            min(lower, title) > 1
+        )
 
     def is_ordinarily_lower(self, word: str) -> bool:
         return self.is_word(word.lower())

@@ -8,15 +8,16 @@ import numpy as np
 from nc.backends import Backend
 from nc.backends.plain import OVERHEAD_TOKENS
 from nc.backends.stepper import Stepper
+from nc.decoding.options import DecodingOptions
 from nc.models.model import Model
 from nc.scoring.own import ModelScorer
 from nc.scoring.prefixes import ChannelRescorer, RetokenisingRescorer
 from nc.scoring.scorer import Scorer
 from nc.search import beam
 from nc.search.beam import BeamSearch, Finished, Scorers
-from nc.search.constraints import Constraints, Demand
+from nc.search.constraints import Constraints, LexicalConstraint
 from nc.search.followers import DirectScorer, LanguageModelScorer, LexiconScorer
-from nc.search.grammar import NEVER, grammar_of
+from nc.search.logit_mask import NEVER, logit_mask_of
 from nc.search.protocols import PartialScorer, PrefixRescorer
 from nc.search.rescoring import Rescoring
 from nc.search.rules import Margins, Rules
@@ -24,14 +25,13 @@ from nc.search.running import finish
 from nc.search.sampling import Sampler
 from nc.selection.nbest import NBest
 from nc.selection.weights import Weights
-from nc.system.options import DecodingOptions
 from nc.text.batches import Ragged
 from nc.text.sentences import Pairs, Sentences
 from nc.text.vocabulary import EOS
 
 # Hypotheses that the default search may finish beyond k1, since rescoring may prefer one.
 EXTRA_FINISHED = 3
-_CONSTRAINED_BEAMS = 8  # at least, since hypotheses that have met more or fewer demands share them
+_CONSTRAINED_BEAMS = 8  # at least, since hypotheses that have met more or fewer share them
 
 
 class Searcher:
@@ -64,27 +64,34 @@ class Searcher:
             beams,
             options.k2,
             beams + EXTRA_FINISHED if is_online and others else beams,
-            grammar_of(self.vocabulary, backend.device),
+            logit_mask_of(self.vocabulary, backend.device),
             Margins.suited(beams, is_plain=not others) if prunes else None,
         )
 
-    def search(self, sources: Sentences, demands: Sequence[Demand | None] = ()) -> NBest:
+    def search(
+        self,
+        sources: Sentences,
+        constraints: Sequence[LexicalConstraint | None] = (),
+        draws: Sequence[int] = (),
+    ) -> NBest:
         """Each source's finished hypotheses, with the log-probability of every model."""
         assert self._direct[0].source
         ids = sources.ids(self._direct[0].source)
         stepped = [model.network for model in (*self._direct, self._lm) if model]
-        demands = demands or [None] * len(sources)
+        constraints, draws = constraints or [None] * len(sources), draws or [0] * len(sources)
 
         def in_batches(numbers: np.ndarray, rules: Rules) -> list[NBest]:
             batches = self._backend.map(
-                lambda batch: self._search_batch(sources, ids, demands, rules, numbers[batch]),
+                lambda batch: self._search_batch(
+                    sources, ids, constraints, draws, rules, numbers[batch]
+                ),
                 ids.lengths(numbers) + OVERHEAD_TOKENS,
                 max(1, self._backend.beam_tokens(stepped) // rules.beams),
             )
             return [found for _, found in batches]
 
         # Sentences that are searched alike share batches, so no result depends on its company.
-        kinds = np.array([0 if one is None else 1 + bool(one.required) for one in demands], int)
+        kinds = np.array([0 if one is None else 1 + bool(one.required) for one in constraints], int)
         beams = max(self._rules.beams, _CONSTRAINED_BEAMS)
         finished = max(self._rules.finished, beams)
         wider = replace(self._rules, beams=beams, finished=finished, margins=None)
@@ -92,7 +99,8 @@ class Searcher:
             one
             for kind in sorted(set(kinds.tolist()))
             for one in in_batches(
-                np.flatnonzero(kinds == kind), wider if kind == 2 else self._rules
+                np.flatnonzero(kinds == kind),
+                wider if kind == 2 and not self._options.sample else self._rules,
             )
         ]
         return NBest.concatenate(found or [self._nothing(sources)])
@@ -101,15 +109,16 @@ class Searcher:
         self,
         sources: Sentences,
         ids: Ragged,
-        demands: Sequence[Demand | None],
+        constraints: Sequence[LexicalConstraint | None],
+        draws: Sequence[int],
         rules: Rules,
         batch: np.ndarray,
     ) -> NBest:
         backend, beams, options = self._backend, rules.beams, self._options
         source = ids.padded(batch).to(backend.device)
-        demanded = [one for number in batch if (one := demands[number]) is not None]
+        constrained = [one for number in batch if (one := constraints[number]) is not None]
         steps = int(beam.length_limit(source.ids.shape[1])) + 1
-        steps += max((len(one.prefix) for one in demanded), default=0)
+        steps += max((len(one.prefix) for one in constrained), default=0)
         rows = len(batch) * beams
         is_fused = not self._prefix_rescorers and backend.fuses(self._direct[0].network, rows)
 
@@ -128,11 +137,11 @@ class Searcher:
             if names := self._prefix_rescorers:
                 rescorers = {name: self._prefix_rescorer(name, sources, batch) for name in names}
                 scorers = scorers._replace(rescoring=Rescoring.start(rescorers, source.ids, beams))
-            if demanded:
-                constraints = Constraints.start(demanded, rules.grammar, beams, backend.device)
-                scorers = scorers._replace(constraints=constraints)
-            elif options.sample:
-                texts = [sources[number] for number in batch]
+            if constrained:
+                follower = Constraints.start(constrained, rules.logit_mask, beams, backend.device)
+                scorers = scorers._replace(constraints=follower)
+            if options.sample:
+                texts = [(sources[number], draws[number]) for number in batch]
                 sampler = Sampler.start(texts, options.seed, steps, backend.device)
                 scorers = scorers._replace(sampler=sampler)
             return BeamSearch.start(rules, scorers, source.mask, steps)
@@ -181,10 +190,11 @@ class Searcher:
             ids.lengths(batch[rows]),
             lengths,
             lengths == 1,
+            np.full(len(rows), None),
         )
 
     def _nothing(self, sources: Sentences) -> NBest:
         none = np.zeros(0, int)
         pairs = Pairs(sources, Sentences.of_ids(Ragged.of([]), self.vocabulary), none)
         features = {name: np.zeros(0) for name in ("direct", *self._others)}
-        return NBest(pairs, features, none, none, none, none > 0)
+        return NBest(pairs, features, none, none, none, none > 0, none.astype(object))

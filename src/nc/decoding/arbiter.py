@@ -4,28 +4,34 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from nc.selection.features import FeatureSet
-from nc.selection.nbest import NBest
+from nc.backends import Backend
+from nc.decoding.options import DecodingOptions
+from nc.decoding.searcher import Searcher
+from nc.scoring.scorer import Scorer
 from nc.selection.weights import PLAIN
-from nc.system.models import Models
-from nc.system.options import DecodingOptions
-from nc.system.searcher import Searcher
 from nc.text.sentences import Pairs, Sentences
 
 _CUT_MARGIN = 5.0  # of log-probability: a small model has seen few ordinals and abbreviations
+# What the models read around a doubtful full stop. On more, a small one prefers any cut to none.
+_WORDS_BEFORE, _WORDS_AFTER = 3, 2
 
 
-class ModelArbiter:
-    def __init__(self, models: Models) -> None:
-        self._backend = models.backend
-        self._direct = models.scorers(FeatureSet.parse("DIR"))
-        channel = models.others.get("channel")
-        self._channel = {"channel": channel} if channel else {}
+class Arbiter:
+    def __init__(self, direct: Scorer, channel: Scorer | None, backend: Backend) -> None:
+        self._backend, self._channel = backend, {"channel": channel} if channel else {}
+        greedy = DecodingOptions(mode="direct", beam=1)
+        self._searcher = Searcher({"direct": direct}, PLAIN, greedy, backend)
 
     def sentence_ends(self, doubts: Sequence[tuple[str, str]]) -> list[bool]:
-        readings = [text for left, right in doubts for text in (left, right, f"{left} {right}")]
+        sides = (
+            (left.split()[-_WORDS_BEFORE:], right.split()[:_WORDS_AFTER]) for left, right in doubts
+        )
+        readings = [
+            " ".join(words) for left, right in sides for words in (left, right, left + right)
+        ]
         numbers = {text: i for i, text in enumerate(dict.fromkeys(readings))}
-        drafts = self._drafts(list(numbers)).rescored_in_batches(self._channel, self._backend)
+        drafts = self._searcher.search(Sentences(list(numbers))).best(PLAIN)
+        drafts = drafts.rescored_in_batches(self._channel, self._backend)
         totals = np.sum(list(drafts.features.values()), 0)
         left, right, whole = totals[[numbers[text] for text in readings]].reshape(-1, 3).T
         return (left + right > whole + _CUT_MARGIN).tolist()
@@ -39,9 +45,3 @@ class ModelArbiter:
         pairs = Pairs.of(readings, [""] * len(readings))
         totals = np.array(list(map(sum, self._channel["channel"].in_batches(pairs, self._backend))))
         return [(own[1:] > own[0]).tolist() for own in np.split(totals, counts.cumsum()[:-1])]
-
-    def _drafts(self, texts: Sequence[str]) -> NBest:
-        """A greedy translation of each text, in order."""
-        options = DecodingOptions(mode="direct", beam=1)
-        found = Searcher(self._direct, PLAIN, options, self._backend).search(Sentences(texts))
-        return found.best(PLAIN)

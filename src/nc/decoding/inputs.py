@@ -8,12 +8,13 @@ from typing import Any, NamedTuple
 from nc import limits
 from nc.errors import Error
 from nc.models.config import ROLES
+from nc.protection.segment import Segment
 
 
 class Input(NamedTuple):
     """A line, with what its translation has to have."""
 
-    text: str
+    text: str | Segment
     prefix: str = ""  # how it starts
     terms: Mapping[str, str] = {}  # as in a glossary, for this line alone
 
@@ -30,10 +31,14 @@ def checked_lines(lines: Iterable[str], what: str) -> list[str]:
     return [_text(line, f"{what} {i}") for i, line in enumerate(_listed(lines, f"the {what}s"))]
 
 
-def checked_inputs(lines: Iterable[str | Input]) -> list[Input]:
+def checked_inputs(lines: Iterable[str | Segment | Input]) -> list[Input]:
     given = (one if isinstance(one, Input) else Input(one) for one in _listed(lines, "the lines"))
     return [
-        Input(_text(text, f"line {i}"), _text(prefix, f"the prefix of line {i}"), terms)
+        Input(
+            text if isinstance(text, Segment) else _text(text, f"line {i}"),
+            _text(prefix, f"the prefix of line {i}"),
+            terms,
+        )
         for i, (text, prefix, terms) in enumerate(given)
     ]
 

@@ -1,16 +1,16 @@
 """Terms that have to be translated in a given way."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 
 import regex
 
 from nc.errors import Error
-from nc.text.languages import UNSPACED_SCRIPTS
+from nc.protection.skeleton import Found, Span
+from nc.protection.spelling import UNSPACED
 from nc.text.lines import clean
 
-UNSPACED = "".join(rf"\p{{scx={script}}}" for script in UNSPACED_SCRIPTS)
-# A word, or one character of a script that has no spaces, or one of anything else.
-WORD = regex.compile(rf"[\w--[{UNSPACED}]]+|\S", regex.V1)
+# A term's edges: those of a number, a word, or any other character.
+_WORD = regex.compile(rf"\d+(?:[.,:]\d+)+|[\w--[{UNSPACED}]]+|\S", regex.V1)
 _SENTENCE = regex.compile(r"[^.!?\t]+")
 
 
@@ -20,7 +20,7 @@ class Glossary:
     def __init__(self, terms: Mapping[str, str], general: "Glossary | None" = None) -> None:
         """`terms` come before those of the `general` one."""
         if not isinstance(terms, Mapping):
-            raise Error("`glossary=` is a dict from source terms to target terms")
+            raise Error("`glossary=` is a file, or a dict from source terms to target terms")
         self._general = general
         self._terms: dict[str, dict[str, str]] = {}  # by the source in lower case, then as it is
         self._lengths: dict[str, set[int]] = {}  # of the terms that start with a word
@@ -29,7 +29,7 @@ class Glossary:
                 raise Error(f"`glossary=` needs text on both sides, not {source!r}: {target!r}")
             source = clean(source)
             self._terms.setdefault(source.lower(), {})[source] = clean(target)
-            first = next(WORD.finditer(source))[0]
+            first = next(_WORD.finditer(source))[0]
             self._lengths.setdefault(first.lower(), set()).add(len(source))
 
     def __bool__(self) -> bool:
@@ -38,25 +38,28 @@ class Glossary:
     def with_terms(self, terms: Mapping[str, str]) -> "Glossary":
         return Glossary(terms, self) if terms else self
 
-    def find(self, text: str, inner: set[int]) -> Iterator[tuple[int, int, str]]:
-        """The start, end and translation of terms, longest first. None has an edge in `inner`."""
+    def with_found(self, text: str, copied: list[Found]) -> list[Found]:
+        """`copied`, and the terms, longest first. One may take in a code, but cuts none."""
         text = text.replace("\xa0", " ").replace("\u202f", " ")
-        words = list(WORD.finditer(text))
+        words = list(_WORD.finditer(text))
         sentences = (one for one in _SENTENCE.finditer(text) if one[0].islower())
         in_lower_case = {place for one in sentences for place in range(*one.span())}
-        ends = {word.end() for word in words} - inner
-        found = []
+        inner = {place for start, end, _ in copied for place in range(start + 1, end)}
+        ends, terms = {word.end() for word in words} - inner, []
         for word in words:
             start = word.start()
             for length in self._lengths_after(word[0].lower()) if start not in inner else ():
-                target = self._translation(text[start : start + length], start in in_lower_case)
-                if target and start + length in ends:
-                    found.append((start, start + length, target))
-        taken: set[int] = set()
-        for start, end, target in sorted(found, key=lambda term: term[0] - term[1]):
-            if taken.isdisjoint(range(start, end)):
-                taken.update(range(start, end))
-                yield start, end, target
+                source = text[start : start + length]
+                if start + length in ends and (
+                    target := self._translation(source, start in in_lower_case)
+                ):
+                    terms.append((start, start + length, Span("term", source, target, True)))
+        found, taken = [], set[int]()
+        for one in [*sorted(terms, key=lambda term: term[0] - term[1]), *copied]:
+            if taken.isdisjoint(range(*one[:2])):
+                taken.update(range(*one[:2]))
+                found.append(one)
+        return sorted(found, key=lambda one: one[0])
 
     def _lengths_after(self, word: str) -> set[int]:
         own = self._lengths.get(word, set())

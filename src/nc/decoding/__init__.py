@@ -1,0 +1,1 @@
+"""From segments to their translations: options, each model's job, and the decoder."""

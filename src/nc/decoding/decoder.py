@@ -1,0 +1,165 @@
+"""A segment's way to its translation: split, search, score, select and restore."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from nc.backends import Backend
+from nc.decoding.arbiter import Arbiter
+from nc.decoding.explaining import explanations
+from nc.decoding.inputs import Input, checked_inputs
+from nc.decoding.options import DecodingOptions
+from nc.decoding.protected import ProtectedLine, Protector
+from nc.decoding.searcher import Searcher
+from nc.errors import Error
+from nc.protection.glossary import Glossary
+from nc.protection.layout import Layout, Part
+from nc.protection.segment import Segment
+from nc.protection.truecasing import settle_capitals
+from nc.scoring.scorer import Scorer
+from nc.selection.choice import Lists, Translation
+from nc.selection.nbest import NBest
+from nc.selection.weights import PLAIN, Weights
+from nc.text.lines import clean
+from nc.text.sentences import Sentences
+
+
+class Engine(NamedTuple):
+    """What a system lends to its decoders."""
+
+    scorers: Mapping[str, Scorer]  # those that have a weight
+    backend: Backend
+    protector: Protector
+    arbiter: Arbiter
+    plain_weights: Weights  # of plain beam search, which explanations compare with
+
+
+class Decoder:
+    """Translates with settled options and weights. Several threads may call it at once."""
+
+    def __init__(
+        self,
+        engine: Engine,
+        weights: Weights,
+        options: DecodingOptions,
+        glossary: Glossary,
+        read: Callable[[str], Segment],
+    ) -> None:
+        self._engine, self._glossary, self._read = engine, glossary, read
+        self.weights, self.options = weights, options
+        self._searcher = Searcher(engine.scorers, self._search_weights(), options, engine.backend)
+
+    def __call__(
+        self, lines: Iterable[str | Segment | Input], draws: Iterable[int] | None = None
+    ) -> list[Translation]:
+        """One translation for each line, in order. `draws` says which sample of each is wanted."""
+        return self.choose(self.search(lines, draws))
+
+    def search(
+        self, lines: Iterable[str | Segment | Input], draws: Iterable[int] | None = None
+    ) -> Lists:
+        inputs, protector = checked_inputs(lines), self._engine.protector
+        segments = [
+            self._read(t) if isinstance(t, str) and self.options.protect else t for t, *_ in inputs
+        ]
+        layouts = self._layouts(inputs, segments)
+        if self.options.sample:
+            given = repetitions(str(one.text) for one in inputs) if draws is None else draws
+            for layout, draw in zip(layouts, given, strict=True):
+                for slot in layout.slots:
+                    slot.part = slot.part._replace(draw=draw)
+        numbers: dict[Part, int] = {}
+        protected = [
+            ProtectedLine(
+                [numbers.setdefault(slot.part, len(numbers)) for slot in layout.slots],
+                layout,
+                segment.escape if isinstance(segment, Segment) else str,
+                protector.model,
+            )
+            for layout, segment in zip(layouts, segments, strict=True)
+        ]
+        search = protector.search if self.options.protect else protector.search_freely
+        return Lists(protected, search(list(numbers), self._searcher))
+
+    def choose(self, lists: Lists) -> list[Translation]:
+        lists = lists.shortlist(self.weights, self.options.nbest or 1)
+        lists = replace(lists, nbest=self._with_one_score(lists.nbest))
+        translations = lists.translations(self.weights, self.options.nbest)
+        if self.options.explain:
+            for translation, explanation in zip(translations, self._explain(lists), strict=True):
+                translation.explanation = explanation
+        return translations
+
+    def _layouts(self, inputs: Sequence[Input], segments: Sequence) -> list[Layout]:
+        protector, arbiter = self._engine.protector, self._engine.arbiter
+        splitter = protector.splitter
+        if self.options.protect:
+            glossaries = (self._glossary.with_terms(one.terms) for one in inputs)
+            given = list(zip(segments, glossaries, strict=True))
+            layouts = splitter.split(given, protector.placeholders.capacity, arbiter.sentence_ends)
+            guessed = [s for layout in layouts for s in layout.slots if s.has_guessed_capitals]
+            settle_capitals(guessed, splitter.spelling, arbiter.likelier)
+        elif self._glossary or any(one.terms or isinstance(one.text, Segment) for one in inputs):
+            raise Error("a glossary or a document needs the protection that was turned off")
+        else:
+            layouts = list(map(splitter.bare, segments))
+        for one, layout in zip(inputs, layouts, strict=True):
+            if one.prefix and (prefix := clean(one.prefix)):
+                splitter.start_with(layout, prefix)
+        return layouts
+
+    def _search_weights(self) -> Weights:
+        if self.options.mode == "rerank":
+            return PLAIN  # so that one list serves any weights, in tuning and in tables
+        # The paper's search ranks prefixes by the very weights that it is given.
+        is_exact = self.options.mode == "exact"
+        given = self.options.overrides(list(self._engine.scorers)) if is_exact else {}
+        return self.weights.for_search().updated(given)
+
+    def _with_one_score(self, nbest: NBest) -> NBest:
+        """The hypotheses with the features of their text.
+
+        A search may spell a word in other pieces than the tokeniser does. Those few are scored
+        again, so that a pair has one score whichever way it was found.
+        """
+        scorers, vocabulary = self._engine.scorers, self._searcher.vocabulary
+        found, written = nbest.pairs.targets, Sentences(nbest.pairs.targets.texts())
+        before, after = found.ids(vocabulary), written.ids(vocabulary)
+        nbest = replace(
+            nbest,
+            pairs=nbest.pairs._replace(targets=written),
+            target_lengths=after.lengths(),
+            features={name: nbest.features[name] for name in scorers},
+        )
+        rows = np.array([row for row in range(len(nbest)) if before[row] != after[row]], int)
+        respelled = nbest.take(rows).rescored_in_batches(scorers, self._engine.backend)
+        for name, values in respelled.features.items():
+            nbest.features[name][rows] = values
+        return nbest
+
+    def _explain(self, lists: Lists) -> list:
+        scorers, backend, protector, _, plain = self._engine
+        parts = {
+            n: slot.part
+            for line in lists.lines
+            for n, slot in zip(line.parts, line.layout.slots, strict=True)
+        }  # type: ignore[attr-defined]
+        own = [parts[number] for number in range(len(parts))]
+        options = DecodingOptions(mode="direct", beam=self.options.beam)
+        searcher = Searcher({"direct": scorers["direct"]}, plain, options, backend)
+        rivals = protector.search_freely(own, searcher).best(plain)
+        rivals = protector.checked(rivals, own) if self.options.protect else rivals
+        rivals = self._with_one_score(rivals.rescored_in_batches(scorers, backend))
+        chosen = lists.shortlist(self.weights, 1)
+        return explanations(chosen, rivals, self.weights, scorers.get("channel"), backend)
+
+
+def repetitions(lines: Iterable[str]) -> Iterator[int]:
+    """How often each line has come before, so that equal lines get different samples."""
+    seen: Counter[int] = Counter()
+    for key in map(hash, lines):
+        yield seen[key]
+        seen[key] += 1

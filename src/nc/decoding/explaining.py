@@ -1,0 +1,54 @@
+"""Explaining each chosen translation beside plain beam search's, in the user's own words."""
+
+from collections.abc import Iterator
+from typing import cast
+
+from nc.backends import Backend
+from nc.decoding.protected import ProtectedLine
+from nc.protection.spelling import LETTERS
+from nc.scoring.scorer import Scorer
+from nc.selection.choice import Lists, text_of
+from nc.selection.explain import UNACCOUNTED_BELOW, Explanation, WordScores, word_log_probs
+from nc.selection.nbest import NBest
+from nc.selection.weights import Weights
+
+
+def explanations(
+    chosen: Lists, rivals: NBest, weights: Weights, channel: Scorer | None, backend: Backend
+) -> list[Explanation]:
+    """Row i of both lists is for part i."""
+    pairs = chosen.nbest.pairs
+    words = word_log_probs(channel, pairs, backend) if channel else [[]] * len(pairs.owners)
+    shares = [one.shares(weights) for one in (chosen.nbest, rivals)]
+    found = []
+    for line in cast(list[ProtectedLine], chosen.lines):
+        rows = list(line.parts)
+        ours, theirs = ({n: float(of[rows].sum()) for n, of in one.items()} for one in shares)
+        faults = [one.fault for one in rivals.placements[rows] if one and one.fault]
+        rival = text_of(line, rivals, rows)
+        if rival == text_of(line, chosen.nbest, rows):
+            reason = ""
+        elif faults:
+            reason = faults[0]
+        elif sum(theirs.values()) < sum(ours.values()):
+            reason = "it has the lower score"
+        else:
+            reason = "the search did not find it"
+        unaccounted = list(_unaccounted(line, [words[row] for row in rows]))
+        found.append(Explanation(ours, rival, theirs, unaccounted, reason))
+    return found
+
+
+def _unaccounted(line: ProtectedLine, scored: list[WordScores]) -> Iterator[tuple[str, float]]:
+    """Words as the user wrote them. A span is there for sure, so it and its placeholder are none."""
+    skeleton = line.layout.skeleton
+    written = {_key(word): word for word in reversed(skeleton.source(skeleton.text).split())}
+    for slot, words in zip(line.layout.slots, scored, strict=True):
+        own = set(map(_key, " ".join(slot.part.texts).split()))
+        for word, log_prob in words:
+            if log_prob < UNACCOUNTED_BELOW and (key := _key(word)) and key in own & written.keys():
+                yield written[key], log_prob
+
+
+def _key(word: str) -> str:
+    return "".join(LETTERS.findall(word)).casefold()

@@ -1,0 +1,1 @@
+"""A reader for each format. All yield the one kind of segment that the decoder translates."""

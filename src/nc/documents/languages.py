@@ -1,0 +1,63 @@
+"""Refusing a document that is in other languages than the system's."""
+
+from collections import Counter
+from functools import cache
+from typing import Any
+
+from nc.documents.document import Document
+from nc.errors import Error
+from nc.text.languages import Language
+
+_SAMPLES, _LEAST_LETTERS = 40, 25  # passages that are asked, and the letters that each needs
+_ENOUGH_LETTERS, _MOST_OF_THEM = 80, 0.8
+
+
+def check_languages(document: Document) -> None:
+    """By the file's own marks, or else by its text if there is no doubt about that."""
+    ours = {"source": document.source_language, "target": document.target_language}
+    marks = [one for one in document.marks if Language.named(one.language).is_known]
+    for side, name, where in marks:
+        if ours[side].is_known and (language := Language.named(name)).code != ours[side].code:
+            verb = "is in" if side == "source" else "is to be translated into"
+            raise _refusal(
+                f"it {verb} {language.name or name} ({where} is {name})", language, side, document
+            )
+    if all(one.side != "source" for one in marks) and (other := _other_language(document)):
+        raise _refusal(f"it seems to be in {other.name or other.code}", other, "source", document)
+
+
+def _other_language(document: Document) -> Language | None:
+    texts = (" ".join(p for p in one.pieces if isinstance(p, str)) for one in document.passages)
+    long = [text[:500] for text in texts if sum(map(str.isalpha, text[:500])) >= _LEAST_LETTERS]
+    samples = long[:: 1 + len(long) // _SAMPLES]
+    if sum(map(len, samples)) < _ENOUGH_LETTERS:
+        return None
+    identifier, ours = _identifier(), document.source_language.code
+    if ours not in {Language.named(label).code for label in identifier.labels}:
+        return None
+    letters: Counter[str] = Counter()
+    for text in samples:
+        ranking = [(Language.named(label).code, p) for label, p in identifier.rank(text)[:5]]
+        # Where ours comes near, it may be a sister language, or names and code.
+        is_near = any(code == ours and p > ranking[0][1] / 20 for code, p in ranking)
+        letters[ours if is_near else ranking[0][0]] += len(text)
+    [(code, count)] = letters.most_common(1)
+    is_sure = code not in (ours, "zxx") and count >= _MOST_OF_THEM * letters.total()
+    return Language.named(code) if is_sure else None
+
+
+@cache
+def _identifier() -> Any:
+    from py3langid.langid import MODEL_FILE, LanguageIdentifier
+
+    return LanguageIdentifier.from_model_file(MODEL_FILE, norm_probs=True)
+
+
+def _refusal(cause: str, found: Language, side: str, document: Document) -> Error:
+    source, target = document.source_language, document.target_language
+    is_swapped = found.code == (target if side == "source" else source).code
+    advice = "translate it in the other direction" if is_swapped else "use another system"
+    return Error(
+        f"{cause}, and this system translates {source.name or source.code} to "
+        f"{target.name or target.code}: {advice}, or give `any_language=` if that is wrong"
+    )

@@ -1,0 +1,1 @@
+"""Keeping what a model must not be trusted with: quantities, codes, terms, tags and layout."""

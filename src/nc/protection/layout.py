@@ -1,0 +1,84 @@
+"""A segment as parts to translate, and what stays as it is between them."""
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from nc.protection.skeleton import Skeleton, Span
+
+Place = tuple[int, int]  # a start and an end
+
+
+class Part(NamedTuple):
+    """What a model translates at once. Equal parts are translated once."""
+
+    texts: tuple[str, ...]  # before, between and after the spans
+    spans: tuple[Span, ...] = ()
+    prefix: str = ""  # of its translation
+    added_stop: str = ""  # for the model alone, which would make a sentence of a few words
+    draw: int = 0  # how often its line has been sampled before
+
+    def with_words(self, words: Sequence[str]) -> tuple[str, list[Place]]:
+        """The text with `words` in place of the spans, and where they are."""
+        pieces = list(itertools.chain(*zip(self.texts, [*words, ""], strict=True)))
+        ends = list(itertools.accumulate(map(len, pieces)))
+        return "".join(pieces), list(zip(ends[:-2:2], ends[1:-2:2], strict=True))
+
+    @property
+    def source(self) -> str:
+        return self.with_words([s.source for s in self.spans])[0] if self.spans else self.texts[0]
+
+    @property
+    def places(self) -> list[Place]:
+        return self.with_words([span.source for span in self.spans])[1]
+
+
+class Anchor(NamedTuple):
+    """A span's place in its part's source, and in a translation."""
+
+    source: Place
+    target: Place
+    is_word: bool = False  # which takes the case of its sentence
+
+
+class Placement(NamedTuple):
+    """A hypothesis as text with its spans, and their places. It is carried in the n-best list."""
+
+    text: str
+    anchors: tuple[Anchor, ...] = ()
+    fault: str = ""  # why it can't be used
+
+
+class TagPair(NamedTuple):
+    """Inline tags around a stretch of a part's source. A lone tag has an empty one."""
+
+    start: int
+    end: int
+    opening: str = ""
+    closing: str = ""
+    inner: tuple["TagPair", ...] = ()
+    # A tag may stand alone, or have its partner in an earlier or a later part.
+    partner: Literal["here", "none", "earlier", "later"] = "here"
+    is_all_caps: bool = False
+
+
+@dataclass
+class Slot:
+    """A part's place in its segment."""
+
+    part: Part
+    tags: tuple[TagPair, ...] = ()
+    ending: str | None = None  # takes the place of a full stop, where the part is no sentence
+    is_continuation: bool = False
+    is_all_caps: bool = False
+    has_guessed_capitals: bool = False
+
+
+class Layout(NamedTuple):
+    skeleton: Skeleton
+    pieces: list[str | Slot]
+
+    @property
+    def slots(self) -> list[Slot]:
+        return [piece for piece in self.pieces if isinstance(piece, Slot)]

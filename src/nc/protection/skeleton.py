@@ -1,0 +1,111 @@
+"""A segment in which one character stands for each span and tag, so that no cut can divide one."""
+
+from collections.abc import Iterable, Sequence
+from typing import Literal, NamedTuple
+
+import regex
+
+from nc.protection.segment import Item, Piece, Tag, Verbatim
+from nc.text.lines import clean, visible
+
+# Unicode has assigned nothing in these planes, and each range outnumbers a segment's characters.
+_FIRST_TAG, _FIRST_SPAN = 0x40000, 0x80000
+TAGS, SPANS = "\U00040000-\U0007ffff", "\U00080000-\U000dffff"
+TAG, SPAN, KEY = (regex.compile(f"([{ranges}])") for ranges in (TAGS, SPANS, TAGS + SPANS))
+_DEEPEST_UNCLOSED = 32  # tags that may be left open inside a pair
+
+
+class Span(NamedTuple):
+    """A stretch that takes part in its sentence, and whose translation is known."""
+
+    kind: Literal["number", "ordinal", "time", "name", "term", "and"]  # what it is to its sentence
+    source: str
+    target: str
+    is_legible: bool = False  # whether a model might get it right unaided
+    is_quantity: bool = False  # which any spelling of its value translates
+    has_unit: bool = False
+    with_unit: str = ""  # the target, should the model get a unit that comes after it wrong
+    example: str = ""  # a number that takes the same plural form
+
+
+Found = tuple[int, int, Span | Tag]
+
+
+class Skeleton:
+    def __init__(self, pieces: Sequence[Piece]) -> None:
+        self.tags: dict[str, Tag] = {}
+        self.spans: dict[str, Span] = {}
+        self.partners: dict[str, str] = {}  # each opening's closing, and the reverse
+        self._items: dict[str, Item] = {}  # the reader's; all else comes out as text
+        self.text = "".join(
+            visible(one) if isinstance(one, str) else self._add_item(one) for one in pieces
+        )
+        self.pair(0)
+
+    def add(self, item: Span | Tag) -> str:
+        """The character that stands for it from now on."""
+        if isinstance(item, Tag):
+            self.tags[key := chr(_FIRST_TAG + len(self.tags))] = item
+        else:
+            self.spans[key := chr(_FIRST_SPAN + len(self.spans))] = item
+        return key
+
+    def replaced(self, text: str, found: Iterable[Found]) -> str:
+        """`text` with a character for each of these stretches, which come in order."""
+        pieces, position = [], 0
+        for start, end, item in found:
+            pieces += [text[position:start], self.add(item)]
+            position = end
+        return "".join([*pieces, text[position:]])
+
+    def replaced_between_tags(self, text: str, found: list[Found]) -> str:
+        """The same for stretches of the text without its tags. Those inside one move to its edge."""
+        places = [i for i, c in enumerate(text) if c not in self.tags] if found else []
+        for first, end, item in reversed(found):
+            first, end = places[first], places[end - 1] + 1
+            key, tags = self.add(item), "".join(TAG.findall(text, first, end))
+            opens = tags and self.tags[tags[0]].role == "opening"
+            text = text[:first] + (tags + key if opens else key + tags) + text[end:]
+        return text
+
+    def pair(self, first: int) -> None:
+        """Find the partners among the tags from that one on. Pairs nest."""
+        opened: list[str] = []
+        for key in map(chr, range(_FIRST_TAG + first, _FIRST_TAG + len(self.tags))):
+            if (tag := self.tags[key]).role == "opening":
+                opened.append(key)
+            elif tag.role == "closing":
+                for place in range(len(opened))[: -_DEEPEST_UNCLOSED - 1 : -1]:
+                    if self.tags[opened[place]].name == tag.name:
+                        self.partners |= {key: opened[place], opened[place]: key}
+                        del opened[place:]
+                        break
+
+    def source(self, text: str) -> str:
+        """`text` as a model would read it: with the spans, and without the tags."""
+        return KEY.sub(lambda key: self.spans[key[0]].source if key[0] in self.spans else "", text)
+
+    def pieces(self, text: str) -> list[Piece]:
+        """`text` with the reader's items, and with the target of all else that has a character."""
+        found: list[Piece] = []
+        for one in filter(None, KEY.split(text)):
+            if one in self._items:
+                found.append(self._items[one])
+            elif one in self.tags or one in self.spans:
+                found += self.pieces(
+                    self.tags[one].code if one in self.tags else self.spans[one].target
+                )
+            else:
+                found.append(one)
+        return found
+
+    def _add_item(self, item: Item) -> str:
+        if isinstance(item, Tag):
+            key = self.add(item)
+        else:
+            count = item.count if isinstance(item, Verbatim) else None
+            source, key = clean(item.code[:80]) or "X", chr(_FIRST_SPAN + len(self.spans))
+            example = "" if count is None else str(count)
+            self.add(Span("number" if example else "name", source, key, example=example))
+        self._items[key] = item
+        return key
