@@ -24,8 +24,14 @@ from nc.documents.formats import format_of, read_document
 from nc.text.languages import Language
 
 
-def echoed(file: Path, out: Path, rewrites: bool) -> bool:
-    """Write the file with each passage as its own translation. False if it got new targets."""
+# The lines of XLIFF and PO that filling a target may change. Others may only be added.
+FILLED = (
+    rb'target|<segment|<xliff|<file|</source>|msgstr|#,|^""|"(Language|Plural-Forms|Content-Type)'
+)
+
+
+def echo(file: Path, out: Path, rewrites: bool) -> None:
+    """Write the file with each passage as its own translation."""
     document = Document(Language(), Language())
     kind = format_of(file, out, None)
     written = read_document(file, kind, document)
@@ -34,7 +40,17 @@ def echoed(file: Path, out: Path, rewrites: bool) -> bool:
     # With `rewrites`, the writer can't just keep what the file had.
     with patch.object(Passage, "is_unchanged", False) if rewrites else nullcontext():
         out.write_bytes(written())
-    return not (kind in ("xliff", "po") and document.passages)
+
+
+def has_only_new_targets(file: Path, out: Path) -> bool:
+    is_wide = b"\0" in file.read_bytes()
+    before, after = (
+        (one.read_text("utf-16").encode() if is_wide else one.read_bytes()).splitlines()
+        for one in (file, out)
+    )
+    remaining = iter(after)
+    kept = (line for line in before if not re.search(FILLED, line))
+    return format_of(file, out, None) in ("xliff", "po") and all(one in remaining for one in kept)
 
 
 def html_structure(content: bytes | str) -> list:
@@ -100,12 +116,11 @@ def structure(file: Path) -> object:
     if kind == "json":
         return shape(json.loads(file.read_bytes()))
     if kind == "po":
-        subprocess.run(
-            ["msgfmt", "--use-fuzzy", "--check-format", "-o", "-", file],
-            capture_output=True,
-            check=True,
-        )
-        return [(one.msgctxt, one.msgid) for one in polib.pofile(str(file))]
+        command = ["msgfmt", "--use-fuzzy", "-o", "-", file]
+        subprocess.run(command, capture_output=True, check=True)
+        faults = subprocess.run([*command, "--check-format"], capture_output=True).stderr
+        entries = [(one.msgctxt, one.msgid) for one in polib.pofile(str(file)) if one.msgid]
+        return entries, faults.count(b"format spec")
     if kind == "xliff":
         return [etree.tostring(one, with_tail=False) for one in etree.parse(file).iter("{*}source")]
     listing = ["ffprobe", "-v", "error", "-show_entries", "packet=pts,duration", "-of", "csv", file]
@@ -114,7 +129,7 @@ def structure(file: Path) -> object:
 
 def outcomes(file: Path, out: Path, system: nc.System) -> list[str]:
     try:
-        has_no_targets = echoed(file, out, False)
+        echo(file, out, False)
     except nc.Error as error:
         return [f"refused: {re.sub(r'[0-9]+', 'N', str(error))}"]
     try:
@@ -122,17 +137,12 @@ def outcomes(file: Path, out: Path, system: nc.System) -> list[str]:
     except Exception:
         before = None
     if file.suffix == ".docx" and before is not None:
-        echoed(file, out, True)
+        echo(file, out, True)
         is_same = docx_text(out) == docx_text(file)
     else:
         is_same = out.read_bytes() == file.read_bytes()
-    found = [
-        "echo: the same"
-        if is_same
-        else "echo: DIFFERS"
-        if has_no_targets
-        else "echo: targets filled"
-    ]
+    is_filled = not is_same and has_only_new_targets(file, out)
+    found = [f"echo: {'the same' if is_same else 'only targets added' if is_filled else 'DIFFERS'}"]
     if before is None:
         return [*found, "the other reader refuses the original"]
     system.translate_file(file, out, any_language=True)

@@ -13,12 +13,13 @@ from nc.protection.checking import Checker
 from nc.protection.glossary import Glossary
 from nc.protection.layout import Part, Slot
 from nc.protection.notation import Notation
+from nc.protection.spelling import Spelling
 from nc.protection.splitter import Splitter
 from nc.text.languages import Language
 from nc.text.lines import clean, read_aligned
 from nc.text.splitting import UsualLength
 
-# Each word after a number is changed to the next in its row. These lists are apart from the check's.
+# A word beside a number is changed to the next in its row. The check has lists of its own.
 MAGNITUDES = {"en": ["million billion thousand"], "de": ["Millionen Milliarden", "Mio. Mrd."]}
 UNITS = {
     "en": ["euros dollars pounds", "kilometres miles metres", "years months days hours minutes"],
@@ -44,7 +45,7 @@ def with_other_word(text: str, rows: list[str]) -> str | None:
 
 def whole(splitter: Splitter, line: str) -> Part:
     """The line's parts as one, since its reference is not cut into sentences."""
-    [layout] = splitter.split([(guessed(line), Glossary({}))], 99, lambda ends: [False] * len(ends))
+    [layout] = splitter.split([(guessed(line), Glossary({}))], lambda ends: [False] * len(ends))
     texts, spans = [""], []
     for piece in layout.pieces:
         part = piece.part if isinstance(piece, Slot) else Part((layout.skeleton.source(piece),))
@@ -60,7 +61,7 @@ def main(*, source: Path, reference: Path, reverse: bool = False, show: bool = F
     notations = [Notation(Language.named(name)) for name in languages]
     usual = UsualLength(tokens=400, sentences=99)
     splitter, checker = (
-        Splitter(system.models.direct[0].source, *notations, usual),
+        Splitter(*notations, Spelling(system.models.direct[0].source), usual, 99),
         Checker(*notations),
     )
     generator, tried, accepted = random.Random(0), Counter(), Counter()

@@ -36,7 +36,7 @@ def main(
     logging.disable(logging.WARNING)
     loaded = nc.System.load(system, "cpu")
     sources, references = zip(*read_aligned([source, reference]), strict=True)
-    terms = read_glossary(glossary(loaded)) if glossary else {}
+    terms = read_glossary(glossary, loaded.sides) if glossary else {}
     runs = {"--no-protect": {"protect": False}, "default": {}}
     runs |= {"--glossary": {"glossary": terms}} if terms else {}
     kept = [

@@ -126,7 +126,5 @@ def test_a_mutated_file_gives_a_result_or_one_line(path, name, draws):
 @given(st.lists(st.text(max_size=15), max_size=3))
 def test_any_text_gets_one_line_that_is_blank_only_if_it_was(toy_system, lines):
     found = toy_system.translate(lines, models="DIR", beam=2)
-    assert [bool(best.text) for best in found] == [bool(clean(line)) for line in lines]
-    assert [best.text.count("\n") for best in found] == [
-        line.count("\n") * bool(clean(line)) for line in lines
-    ]
+    assert [bool(best.text.strip()) for best in found] == [bool(clean(line)) for line in lines]
+    assert [best.text.count("\n") for best in found] == [line.count("\n") for line in lines]

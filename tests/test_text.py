@@ -143,14 +143,15 @@ def test_splitting_loses_nothing(bundled, line):
             r'[\s"„“”«»]', "", text.replace(",", ".").replace("ß", "ss").upper().casefold()
         )
 
-    def written(enclosures):
-        return "".join(one.opening + one.closing + written(one.inner) for one in enclosures)
+    def written(tags):
+        return "".join(one.opening + one.closing + written(one.inner) for one in tags)
 
     [found] = bundled.decoder(mode="direct", beam=1).search([line]).lines
     texts = [
-        piece if isinstance(piece, str) else piece.part.source + written(piece.enclosures)
+        piece if isinstance(piece, str) else piece.part.source + written(piece.tags)
         for piece in found.layout.pieces
     ]
+    texts = map(str, found.layout.skeleton.pieces("".join(texts)))
     assert sorted(kept("".join(texts))) == sorted(kept(clean(line)))
 
 

@@ -48,7 +48,7 @@ def rerank(
     system = models.load(False, source, candidates[0])
     items: list[tuple[str, list[Candidate]]] = []
     if ranks.rank() == 0:
-        sources = list(map(without_marks, read_side(source(system)[0], encoding)))
+        sources = list(map(without_marks, read_side(source, system.sides[0], encoding)))
         offers = reading.read(candidates, sources, encoding)
         items = list(zip(sources, offers, strict=True))
 

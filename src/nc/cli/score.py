@@ -68,7 +68,7 @@ def score(
         return json.dumps(record, ensure_ascii=False)
 
     files = [source, target] if source else [target]
-    sides = zip(files(system)[-len(files) :], strict=True)
+    sides = zip(files, system.sides[-len(files) :], strict=True)
     pairs = aligned([side_or_none(*one, encoding) for one in sides], list(map(name_of, files)))
     stream(
         render,

@@ -41,7 +41,7 @@ def serve(
     if not (api_key or is_loopback(host)):
         raise Error(f"listening on {host} lets others in, so it needs --api-key")
     system = models.load()
-    terms = read_glossary(glossary(system), encoding) if glossary else {}
+    terms = read_glossary(glossary, system.sides, encoding) if glossary else {}
     options = search.model_dump(exclude_unset=True) if search else {}
     app = application(system, options, terms, api_key)
     try:

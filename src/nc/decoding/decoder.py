@@ -3,10 +3,12 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
+from nc import limits
 from nc.backends import Backend
 from nc.decoding.arbiter import Arbiter
 from nc.decoding.explaining import explanations
@@ -16,14 +18,16 @@ from nc.decoding.protected import ProtectedLine, Protector
 from nc.decoding.searcher import Searcher
 from nc.errors import Error
 from nc.protection.glossary import Glossary
-from nc.protection.layout import Layout, Part
-from nc.protection.segment import Segment
+from nc.protection.layout import Layout, Part, Slot
+from nc.protection.sentences import shortened
+from nc.protection.skeleton import Skeleton
 from nc.protection.truecasing import settle_capitals
 from nc.scoring.scorer import Scorer
 from nc.selection.choice import Lists, Translation
 from nc.selection.nbest import NBest
 from nc.selection.weights import PLAIN, Weights
 from nc.text.lines import clean
+from nc.text.segment import Segment
 from nc.text.sentences import Sentences
 
 
@@ -99,17 +103,25 @@ class Decoder:
         if self.options.protect:
             glossaries = (self._glossary.with_terms(one.terms) for one in inputs)
             given = list(zip(segments, glossaries, strict=True))
-            layouts = splitter.split(given, protector.placeholders.capacity, arbiter.sentence_ends)
+            layouts = splitter.split(given, arbiter.sentence_ends)
             guessed = [s for layout in layouts for s in layout.slots if s.has_guessed_capitals]
             settle_capitals(guessed, splitter.spelling, arbiter.likelier)
         elif self._glossary or any(one.terms or isinstance(one.text, Segment) for one in inputs):
             raise Error("a glossary or a document needs the protection that was turned off")
         else:
-            layouts = list(map(splitter.bare, segments))
+            layouts = list(map(self._bare, segments))
         for one, layout in zip(inputs, layouts, strict=True):
             if one.prefix and (prefix := clean(one.prefix)):
-                splitter.start_with(layout, prefix)
+                layout.start_with(prefix, splitter.target.language)
         return layouts
+
+    def _bare(self, line: str) -> Layout:
+        """The line as it is, cut only where a model could not read it."""
+        splitter = self._engine.protector.splitter
+        fits = partial(splitter.spelling.vocabulary.is_within, tokens=limits.PART_TOKENS)
+        slots = [Slot(Part((one.strip(),))) for one in shortened(clean(line), fits) if one.strip()]
+        space = " " * splitter.target.language.has_spaces
+        return Layout(Skeleton([]), [piece for slot in slots for piece in (space, slot)][1:])
 
     def _search_weights(self) -> Weights:
         if self.options.mode == "rerank":

@@ -40,7 +40,7 @@ def explanations(
 
 
 def _unaccounted(line: ProtectedLine, scored: list[WordScores]) -> Iterator[tuple[str, float]]:
-    """Words as the user wrote them. A span is there for sure, so it and its placeholder are none."""
+    """Words as the user wrote them. A span is there for sure, and is never among them."""
     skeleton = line.layout.skeleton
     written = {_key(word): word for word in reversed(skeleton.source(skeleton.text).split())}
     for slot, words in zip(line.layout.slots, scored, strict=True):

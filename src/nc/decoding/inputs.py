@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from nc import limits
 from nc.errors import Error
 from nc.models.config import ROLES
-from nc.protection.segment import Segment
+from nc.text.segment import Segment
 
 
 class Input(NamedTuple):

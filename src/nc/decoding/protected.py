@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -12,17 +11,17 @@ from nc import limits
 from nc.decoding.searcher import Searcher
 from nc.errors import Error
 from nc.models.model import Model
-from nc.protection.alignment import loans
 from nc.protection.checking import Checker
 from nc.protection.layout import Layout, Part, Placement, Slot
 from nc.protection.notation import Notation
 from nc.protection.placeholders import Placeholder, Placeholders
 from nc.protection.restoring import restored
-from nc.protection.segment import Piece
+from nc.protection.spelling import Spelling
 from nc.protection.splitter import Splitter
 from nc.search.constraints import LexicalConstraint
 from nc.selection.nbest import NBest
 from nc.text.languages import Language
+from nc.text.segment import Piece
 from nc.text.sentences import Sentences
 from nc.text.splitting import UsualLength
 from nc.text.vocabulary import UNK
@@ -36,15 +35,11 @@ class Protector:
 
     def __init__(self, model: Model, source: Language, target: Language, usual: UsualLength):
         assert model.source
-        self.model, self.checker = model, Checker(Notation(source), Notation(target))
-        self.splitter = Splitter(model.source, self.checker.source, self.checker.target, usual)
+        sides, spelling = (Notation(source), Notation(target)), Spelling(model.source)
+        self.model, self.checker = model, Checker(*sides)
+        self.placeholders = Placeholders(model, spelling, self.checker)
+        self.splitter = Splitter(*sides, spelling, usual, self.placeholders.capacity)
         self._is_digit = np.isin(np.arange(len(model.target)), model.target.digits)
-
-    @cached_property
-    def placeholders(self) -> Placeholders:
-        return Placeholders(
-            self.model.target, self.splitter.spelling, self.checker, loans(self.model)
-        )
 
     def search_freely(self, parts: Sequence[Part], searcher: Searcher) -> NBest:
         """What the model says of each part as it is written."""
@@ -55,12 +50,10 @@ class Protector:
     def search(self, parts: Sequence[Part], searcher: Searcher) -> NBest:
         """A list for each part, of hypotheses that have all its spans."""
         tried = [i for i, part in enumerate(parts) if _may_come_out_right(part)]
-        free = self.checked(
-            self.search_freely([parts[i] for i in tried], searcher), [parts[i] for i in tried]
-        )
-        is_right = np.array([not (one and one.fault) for one in free.placements], bool)
-        owners = free.pairs.owners
-        is_done = np.bincount(owners, is_right & (free.indices < _NEAR_THE_TOP), len(tried)) > 0
+        own = [parts[i] for i in tried]
+        free = self.checked(self.search_freely(own, searcher), own)
+        is_right, owners = _is_right(free), free.pairs.owners
+        is_done = np.bincount(owners, is_right & (free.indices < _NEAR_THE_TOP), len(own)) > 0
         free, done = free.take(np.flatnonzero(is_right & is_done[owners])), np.flatnonzero(is_done)
         if len(done) == len(parts):
             return free
@@ -71,7 +64,7 @@ class Protector:
         return NBest.concatenate([free.of(sources, tried), forced.of(sources, failed)])
 
     def checked(self, nbest: NBest, parts: Sequence[Part]) -> NBest:
-        """With placements. Only hypotheses with a digit, or for a source with a span or a number, need one."""
+        """With a placement for each hypothesis that has a digit, a span or a number to check."""
         ids, owners = nbest.pairs.targets.ids(self.model.target), nbest.pairs.owners
         has_digits = replace(ids, values=self._is_digit[ids.values]).sums() > 0
         is_asked = np.array([bool(p.spans) or self.checker.is_counting(p) for p in parts], bool)
@@ -82,18 +75,18 @@ class Protector:
     def _search_by_force(self, parts: Sequence[Part], searcher: Searcher) -> NBest:
         chosen = list(map(self.placeholders.choose, parts))
         texts = [
-            p.with_words([o.source for o in own])[0] + p.added_stop
-            for p, own in zip(parts, chosen, strict=True)
+            p.with_words([o.source for o in own]) for p, own in zip(parts, chosen, strict=True)
         ]
+        sources = Sentences(
+            [text + p.added_stop for p, (text, _) in zip(parts, texts, strict=True)]
+        )
         constraints = list(map(self._constraint, parts, chosen))
-        nbest = searcher.search(Sentences(texts), constraints, [part.draw for part in parts])
-        for row, i in enumerate(nbest.pairs.owners.tolist()):
-            nbest.placements[row] = self.placeholders.filled(
-                parts[i], chosen[i], nbest.pairs.targets[row]
-            )
-        is_right = np.array([not one.fault for one in nbest.placements], bool)
-        has_right = np.bincount(nbest.pairs.owners, is_right) > 0
-        return nbest.take(np.flatnonzero(is_right | ~has_right[nbest.pairs.owners]))
+        nbest = searcher.search(sources, constraints, [part.draw for part in parts])
+        owners, fill = nbest.pairs.owners, self.placeholders.filled
+        for row, i in enumerate(owners.tolist()):
+            nbest.placements[row] = fill(parts[i], chosen[i], nbest.pairs.targets[row])
+        has_right = np.bincount(owners, is_right := _is_right(nbest)) > 0
+        return nbest.take(np.flatnonzero(is_right | ~has_right[owners]))
 
     def _constraint(self, part: Part, chosen: Sequence[Placeholder]) -> LexicalConstraint:
         prefix, vocabulary = part.prefix, self.model.target
@@ -109,10 +102,12 @@ class Protector:
     def _prefix(self, text: str) -> list[int]:
         ids = self.model.target.encode([text])[0][:-1] if text else []
         if UNK in ids or len(ids) > limits.PART_TOKENS:
-            raise Error(
-                f"the model can't write the prefix {text[:60]!r}: it is too long or foreign"
-            )
+            raise Error(f"the prefix {text[:60]!r} is too long or foreign for the model")
         return ids
+
+
+def _is_right(nbest: NBest) -> np.ndarray:
+    return np.array([not (one and one.fault) for one in nbest.placements], bool)
 
 
 def _may_come_out_right(part: Part) -> bool:

@@ -8,8 +8,8 @@ from typing import NamedTuple
 from nc import limits
 from nc.documents.wrapping import rewrapped, unwrapped
 from nc.errors import Error
-from nc.protection.segment import Item, Piece, Segment
 from nc.text.languages import Language
+from nc.text.segment import Item, Piece, Segment
 
 DOUBT = "Doubtful machine translation: check it against its source."
 

@@ -17,7 +17,7 @@ from nc.documents.attributes import attributes_in
 from nc.documents.document import Document, Edit, Passage, joined, spliced
 from nc.documents.xml import Element, parse_xml
 from nc.errors import Error, first_line
-from nc.protection.segment import Item, Piece, Tag, Verbatim
+from nc.text.segment import Item, Piece, Tag, Verbatim
 
 # The content types of the parts that have text, or its language.
 _PARTS = re.compile(
@@ -26,6 +26,7 @@ _PARTS = re.compile(
 )
 _LANGUAGE = re.compile(r"""(<w:lang\b[^<>]*?\bw:val=["'])([^"']*)""")
 _ENCLOSING = ("hyperlink", "ins", "moveTo", "smartTag", "customXml", "sdt", "dir", "bdo")
+_OF_FIELDS = ("begin", "instrText", "separate", "end")
 _STALE = ("proofErr", "lastRenderedPageBreak", "softHyphen")  # of the source's own words
 _UNSEEN = ("lang", "noProof")  # properties that part runs, and don't show
 _IS_CODE = re.compile(r"(?i)code|verbatim|preformatted|quelltext|(?:no|not)[-_ ]?translat").search
@@ -246,11 +247,8 @@ class _Reader:
                 first = begins.pop()
                 found[first:] = self._field(found[first:], name)
         # What is left belongs to a field that goes on in another paragraph.
-        is_loose = lambda one: (
-            isinstance(one, Tag) and one.name in ("begin", "instrText", "separate", "end")
-        )  # noqa: E731
         return [
-            Tag(one.code, "break") if isinstance(one, Tag) and is_loose(one) else one
+            Tag(one.code, "break") if isinstance(one, Tag) and one.name in _OF_FIELDS else one
             for one in found
         ]
 

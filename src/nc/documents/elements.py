@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from nc.protection.segment import Piece, Role, Tag
+from nc.text.segment import Piece, Role, Tag
 
 # These part sentences. Any other element follows its words.
 _BLOCKS = """address article aside audio base blockquote body br button canvas caption center col

@@ -11,10 +11,10 @@ from nc.documents.document import Document
 from nc.documents.formats import DocumentFormat, read_document
 from nc.documents.languages import check_languages
 from nc.errors import Error
-from nc.protection.segment import Segment
 from nc.selection.choice import Translation
 from nc.selection.confidence import is_doubtful
 from nc.text.lines import chunks, name_of, open_output
+from nc.text.segment import Segment
 
 Translate = Callable[[Sequence[Segment]], Sequence[Translation]]
 

@@ -29,6 +29,7 @@ _ENDINGS: dict[DocumentFormat, str] = {
     "docx": "docx docm dotx",
     "json": "json arb",
 }
+_FORMATS = {ending: format for format, own in _ENDINGS.items() for ending in own.split()}
 # A reader is imported when it is needed, so that lines don't wait for every parser.
 _READERS = {
     "html": "html.read_html",
@@ -61,21 +62,16 @@ def format_of(
         raise Error(
             f"{source}: {ours.upper()} is no format that we write: save it as DOCX, HTML or XLIFF"
         )
-    found, wanted = (
-        next((n for n, own in _ENDINGS.items() if e in own.split()), None) for e in (ours, theirs)
-    )
-    is_foreign = theirs in f"{_UNWRITTEN} {_CORPORA}".split() or (
-        wanted or found == "docx" and theirs
-    )
-    if (
-        writes_text
-        and is_foreign
-        and (found != wanted or not found)
-        and (found or wanted not in ("html", "markdown"))
-    ):
-        gives = f"a file of its own format, {found}" if found else "plain lines"
+    found, wanted = _FORMATS.get(ours), _FORMATS.get(theirs)
+    promises = wanted or theirs in f"{_UNWRITTEN} {_CORPORA}".split()
+    if found:
+        is_misfit = found != wanted and writes_text and (promises or (found == "docx" and theirs))
+    else:  # lines may well be HTML or Markdown
+        is_misfit = promises and writes_text and wanted not in ("html", "markdown")
+    if is_misfit:
+        gives = f"a {ours.upper()} file" if found else "plain lines"
         raise Error(
-            f"{target} would be no {theirs.upper()} file: the input gives {gives}, so choose another ending"
+            f"{target} would be no {theirs.upper()} file but {gives}: choose another ending"
         )
     return found or "lines"
 

@@ -7,7 +7,8 @@ from collections.abc import Iterator
 import regex
 
 from nc.documents.elements import BLOCKS, is_untranslated, parted, role_of
-from nc.protection.segment import Item, Piece, Role, Segment, Tag, Verbatim
+from nc.text.lines import visible
+from nc.text.segment import Item, Piece, Role, Segment, Tag, Verbatim
 
 _REACH = 2000  # characters within which a pair's closing is looked for
 _VALUE = r"""(?:"[^"<]{0,5000}"|'[^'<]{0,5000}'|[^\s"'<>]++)"""
@@ -17,7 +18,8 @@ _MARKUP = regex.compile(
     rf"|(?P<tag><(?P<slash>/?)(?P<name>[A-Za-z][\w:.-]*+|\d++(?=/?>))(?:={_VALUE})?"
     rf"(?P<attributes>(?:\s++{_ATTRIBUTE.pattern})*+)\s*+/?>)"
     r"|(?P<lone><!--.{0,5000}?-->|<[!?][A-Za-z][^<>]{0,500}>)"
-    r"|(?P<spelled_tag>(?:&lt;|\[)(?P<slash>/?)(?P<name>[a-z]\w{0,15}+)(?:[= ][^<>\[\]]{0,500}?)?/?(?:&gt;|\](?!\()))"
+    r"|(?P<spelled_tag>(?:&lt;|\[)(?P<slash>/?)(?P<name>[a-z]\w{0,15}+)"
+    r"(?:[= ][^<>\[\]]{0,500}?)?/?(?:&gt;|\](?!\()))"
     r"|(?P<entity>&(?:#\d{1,8}|#x[\da-fA-F]{1,8}|\w{2,32});)"
     # Templates' control structures, a table's bars, and escapes that are no part of a path.
     r"|(?P<block>\{\{[#/^>!][^{}]{0,100}\}\}|\{\{else\}\}|\{%[^{}]{0,200}%\}|(?<!\S)\|(?!\S)"
@@ -40,19 +42,19 @@ _IS_SUSPECT = re.compile(r"[\n<&\[{|\\`*_~]").search
 
 def plain(line: str) -> Segment:
     """A line without markup. A line break in it stays."""
-    pieces = re.split(r"(\r?\n)", line.rstrip(" ") if line.strip() else "")
+    pieces = re.split(r"(\r?\n)", _trimmed(line))
     return Segment([Tag(one, "break") if i % 2 else one for i, one in enumerate(pieces)])
 
 
 def guessed(line: str) -> Segment:
-    return marked_up(line.rstrip(" ") if line.strip() else "")
+    return marked_up(_trimmed(line))
 
 
 LINE_READERS = {"lines": guessed, "plain": plain}
 
 
 def marked_up(text: str) -> Segment:
-    """A line or a program's message, with the tags, Markdown and templates that it seems to have."""
+    """A line or a program's message, with the markup that it seems to have."""
     if not _IS_SUSPECT(text):
         return Segment([text])
     pieces: list[Piece] = []
@@ -66,6 +68,10 @@ def marked_up(text: str) -> Segment:
     is_strict = has_tags and not any(isinstance(p, str) and set(p) & set("<>&") for p in pieces)
     is_strict |= " &amp; " in text and " & " not in text
     return Segment(parted(pieces), _escaped if is_strict else str)
+
+
+def _trimmed(line: str) -> str:
+    return line.rstrip(" ") if "\n" in line or visible(line).strip() else ""
 
 
 def _escaped(text: str) -> str:

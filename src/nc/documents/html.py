@@ -13,8 +13,8 @@ from nc.documents.document import Document, Edit, Mark, Passage
 from nc.documents.elements import BLOCKS, VOID, is_untranslated, parted, role_of
 from nc.documents.wrapping import Wrap
 from nc.errors import Error
-from nc.protection.segment import Item, Piece, Tag, Verbatim
 from nc.text.languages import Language
+from nc.text.segment import Item, Piece, Tag, Verbatim
 
 _READ = {"alt", "title", "placeholder", "aria-label", "aria-description", "label", "summary"}
 _READ_META = re.compile(r"(?i)(?:og:|twitter:)?(?:description|keywords|title|image:alt)")

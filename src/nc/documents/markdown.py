@@ -21,7 +21,7 @@ from nc.documents.document import Document, Edit, Mark, Passage
 from nc.documents.html import HtmlReader, read_html, tokens_of
 from nc.documents.wrapping import Wrap
 from nc.errors import Error, first_line
-from nc.protection.segment import Item, Piece, Tag, Verbatim
+from nc.text.segment import Item, Piece, Tag, Verbatim
 
 _READ_FIELDS = {"title", "subtitle", "description", "summary", "excerpt", "sidebar_label"}
 _TITLE = re.compile(r"""\s(?:"((?:[^"\\]|\\.)+)"|'([^']+)')\s*\)?\s*\Z""")

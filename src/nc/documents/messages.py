@@ -8,8 +8,8 @@ from babel import Locale, localedata
 
 from nc.documents.guessing import marked_up
 from nc.documents.wrapping import Wrap
-from nc.protection.segment import Piece
 from nc.text.languages import Language
+from nc.text.segment import Piece
 
 _BRANCH = r"\s*+(?P<case>[=\w]++)\s*+(?P<text>\{(?:[^{}]++|(?&text))*+\})"
 _PLURAL = regex.compile(rf"\{{\s*+\w++\s*+,\s*+plural\s*+,(?:\s*+offset:\d++)?(?:{_BRANCH})++")

@@ -14,9 +14,9 @@ from babel.messages.plurals import get_plural
 from nc.documents.document import DOUBT, Document, Edit, Mark, Passage
 from nc.documents.messages import message_pieces
 from nc.errors import Error
-from nc.protection.segment import Piece, Verbatim
+from nc.text.segment import Piece, Verbatim
 
-_LINE = re.compile(r'\s*(?:#.*|(?:msg\w+(?:\[\d+\])? +)?"(?:[^"\\]++|\\.)*+")?\s*')
+_LINE = re.compile(r'\s*(?:#.*|msgstr\[\d\]|(?:msg\w+(?:\[\d+\])? +)?"(?:[^"\\]++|\\.)*+")?\s*')
 _COUNT = re.compile(r"(%(?:\d+\$|\(\w+\))?'?l{0,2}[diun]|\{(?:0|n|count|num\w*)\})")
 _ACCELERATOR = re.compile(r"(?<!\S)(?=[&_]?[^\W\d_a-z])[^\W\d_]*([&_])(?=[^\W\d_]+[.:…]*(?!\S))")
 _PLURAL_FORMS = re.compile(r"\s*nplurals\s*=\s*([1-9])\s*;\s*plural\s*=([^;]+);?\s*")
@@ -153,7 +153,7 @@ class _Reader:
         return _Form(self._document.add(Passage(pieces, raw=text)), key)
 
     def _is_of_earlier(self, number: int) -> bool:
-        """Whether that line belongs to the entry before, which no blank line need part from this."""
+        """Whether that line belongs to the entry before, as a blank line may be missing."""
         while self._lines[number].lstrip().startswith('"'):
             number -= 1
         return self._lines[number].lstrip().startswith(("msgstr", "#~"))

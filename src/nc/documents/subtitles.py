@@ -13,7 +13,7 @@ from webvtt.errors import MalformedCaptionError, MalformedFileError
 from nc.documents.document import Document, Edit, Mark, Passage
 from nc.documents.wrapping import Wrap
 from nc.errors import Error, first_line
-from nc.protection.segment import Piece, Tag
+from nc.text.segment import Piece, Tag
 
 _TAG = r"</?[\w:.]++[^<>]*+>|\{\\[^{}]*+\}"
 _TIMING = re.compile(r"\d *-[ -] *> *\d.*")

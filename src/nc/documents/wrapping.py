@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import regex
 
-from nc.protection.segment import Item, Piece
 from nc.protection.spelling import UNSPACED
+from nc.text.segment import Item, Piece
 
 _ITEM = "\0"
 # A line starts with a letter or an item, since a digit or a sign there may be syntax.

@@ -11,7 +11,7 @@ from nc.documents.document import DOUBT, Document, Edit, Mark, Passage, joined
 from nc.documents.messages import message_pieces
 from nc.documents.xml import Element, parse_xml
 from nc.errors import Error
-from nc.protection.segment import Item, Piece, Role, Tag, Verbatim
+from nc.text.segment import Item, Piece, Role, Tag, Verbatim
 
 _ENCLOSING = ("g", "pc", "mrk")  # the inline elements that hold text
 _ROLES: dict[str, Role] = {

@@ -47,7 +47,7 @@ class Lexicon:
         return cls._of_pairs(pair_target, pairs & 0xFFFFFFFF, probs, target_size)
 
     def inverted(self, source_size: int) -> "Lexicon":
-        """For the other direction, by Bayes' rule. Ids are by frequency, so Zipf's law is the prior."""
+        """The other direction's, by Bayes' rule. Ids are by frequency, which gives the prior."""
         ids, probs = self.ids.cpu(), self.probs.cpu()
         targets = torch.arange(len(ids))[:, None].expand_as(ids)
         sources, targets, joint = (one[probs > 0] for one in (ids, targets, probs / (targets + 2)))

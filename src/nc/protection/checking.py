@@ -1,15 +1,16 @@
 """Whether a translation has what its source has: each span, and the same quantities."""
 
+import itertools
 from collections import Counter
-from collections.abc import Iterable
-from decimal import Decimal
+from collections.abc import Iterator
 from functools import lru_cache
 
 import regex
 
-from nc.protection.layout import Anchor, Part, Placement
-from nc.protection.notation import Notation, name_key
+from nc.protection.layout import Anchor, Part, Place, Placement, blanked
+from nc.protection.notation import Notation
 from nc.protection.quantities import Quantity, read_quantities
+from nc.protection.skeleton import Span
 from nc.protection.spelling import LETTER, WORD
 
 _SPELLED = (*range(3, 21), *range(30, 100, 10))  # "one" and "two" also translate "a" and "both"
@@ -22,36 +23,27 @@ class Checker:
 
     def check(self, part: Part, text: str) -> Placement:
         """Where the translation `text` has each span and quantity, or else what is amiss."""
-        rest, anchors = text, []
-        copied = [
-            one for one in zip(part.spans, part.places, strict=True) if not one[0].is_quantity
-        ]
+        rest, anchors, copied = text, [], _copied(part)
         for span, place in sorted(copied, key=lambda one: -len(one[0].target)):
-            if not (found := _find(span.target, rest, span.kind == "term")):
+            if not (found := _find(span, rest)):
                 return Placement(text, fault=f"it lacks {span.source}")
-            anchors.append(Anchor(place, found, span.kind == "term"))
-            rest = _blanked(rest, [found])
-        for span, _ in copied:
-            if span.kind != "term" and _find(span.target, rest, False):
-                return Placement(text, fault=f"it repeats {span.source}")
-        ours, theirs = self.quantities(part), read_quantities(rest, self.target)
-        lacking, added = list(ours), list(theirs)
-        for _, i, j in sorted(
-            (_distance(one, other), i, j)
-            for i, one in enumerate(ours)
-            for j, other in enumerate(theirs)
-            if self.agree(one, other, part.source, text)
-        ):
-            if ours[i] in lacking and theirs[j] in added:
-                lacking.remove(ours[i])
-                added.remove(theirs[j])
-                if ours[i].weight in ("digits", "words"):
-                    anchors.append(Anchor(*((q.start, q.end) for q in (ours[i], theirs[j]))))
-        lacking, added = _without_regrouped(lacking, added), _without_regrouped(added, lacking)
-        for one in lacking:
-            if one.weight in ("digits", "words"):
-                return Placement(text, fault=f"it lacks {part.source[one.start : one.end]}")
-        for one in added:
+            anchors.append(Anchor(place, found, span.is_word))
+            rest = blanked(rest, [found])
+        for span in (span for span, _ in copied if span.kind != "term" and _find(span, rest)):
+            return Placement(text, fault=f"it repeats {span.source}")
+        source, lacking, added = (
+            part.source,
+            list(self.quantities(part)),
+            read_quantities(rest, self.target),
+        )
+        for one, other in sorted(itertools.product(lacking, added), key=_distance):
+            if one in lacking and other in added and self.agree(one, other, source, text):
+                lacking.remove(one)
+                added.remove(other)
+                anchors += [Anchor((one.start, one.end), (other.start, other.end))] * one.is_needed
+        for one in (one for one in _without_regrouped(lacking, added) if one.is_needed):
+            return Placement(text, fault=f"it lacks {source[one.start : one.end]}")
+        for one in _without_regrouped(added, lacking):
             is_spelled = self.is_counting(part) and one.weight != "hint" and (one.value or 0) > 2
             if (one.weight == "digits" or is_spelled) and not self._is_founded(one, part, text):
                 return Placement(text, fault=f"it adds {text[one.start : one.end]}")
@@ -61,28 +53,24 @@ class Checker:
         """Whether `other` in the translation `text` says what `one` does in `source`."""
         if one.kind == "label" or not other.values:
             return one.number == other.number and (not one.unit or one.unit == other.unit)
+        if not one.values & other.values:
+            return False
         if (
             one.kind == "ordinal" != other.kind
             and one.weight == "digits"
             and other.weight != "hint"
         ):
             # Beside the name of a month or a rank, an ordinal needs no ending.
-            before, after = text[: other.start].split()[1:][-1:], text[other.end :].split()[:3]
-            months = self.target.months.keys() & set(map(name_key, WORD.findall(" ".join(after))))
-            if not (months or any(word[0].isupper() for word in before + after[:1])):
-                return False
-        if not one.values & other.values:
-            return False
+            before, after = text[: other.start].split()[1:][-1:], WORD.findall(text, other.end)[:3]
+            has_month = any(word.lower() in self.target.months for word in after)
+            is_named = has_month or any(word[0].isupper() for word in before + after[:1])
+            return is_named and not text[other.end : other.end + 1].isalpha()
         ours, theirs = set(one.units), set(other.units)
         if ours - {""} and theirs - {""}:
             return bool(ours & theirs - {""})
-        # One side may name a unit elsewhere, as in "€5 to €10" for "5 bis 10 Euro", or an age none.
-        units, named = (
-            (ours, _units_in(text, self.target))
-            if ours
-            else (theirs, _units_in(source, self.source))
-        )
-        return not units or any(not u or u in named or u.startswith("duration") for u in units)
+        # An age needs no unit, and one may be named elsewhere: "€5 to €10" for "5 bis 10 Euro".
+        side, units = (text, self.target) if ours else (source, self.source), ours or theirs
+        return not units or any(not u or "duration" in u or u in _units_in(*side) for u in units)
 
     def is_counting(self, part: Part) -> bool:
         """Whether it has a number. Only then is a model apt to invent one in words."""
@@ -99,60 +87,46 @@ class Checker:
     def _is_founded(self, added: Quantity, part: Part, text: str) -> bool:
         """Whether the source has it in some way. A word may be said twice, and digits may not."""
         others = (q for q in self.quantities(part) if {q.weight, added.weight} != {"digits"})
-        if added.number in part.prefix or any(
-            self.agree(q, added, part.source, text) for q in others
-        ):
-            return True
-        # It may be a name, or open a compound such as "Dreizylinder".
+        # A word may be a name, or open a compound such as "Dreizylinder".
         starts = (added.number.lower(), *self.source.words.spellings(int(added.value or 0)))
-        words = (
-            WORD.findall(part.source.lower())
-            if added.weight != "digits" and not added.units
-            else []
+        words = (word for word in WORD.findall(part.source.lower()) if word.startswith(starts))
+        is_part = (
+            added.weight != "digits"
+            and not added.units
+            and not all(map(self.source.words.hint, words))
         )
-        return any(word.startswith(starts) and not self.source.words.hint(word) for word in words)
+        is_given = is_part or added.number in part.prefix
+        return is_given or any(self.agree(one, added, part.source, text) for one in others)
 
     def _quantities(self, part: Part) -> list[Quantity]:
-        places = zip(part.spans, part.places, strict=True)
-        copied = (place for span, place in places if not span.is_quantity)
-        return read_quantities(_blanked(part.source, copied), self.source)
+        return read_quantities(blanked(part.source, (at for _, at in _copied(part))), self.source)
 
 
-def _find(wanted: str, text: str, may_be_capitalised: bool) -> tuple[int, int] | None:
-    forms = {wanted, wanted[0].upper() + wanted[1:]} if may_be_capitalised else {wanted}
-    edge = rf"(?:{LETTER}|\d)"
+def _copied(part: Part) -> list[tuple[Span, Place]]:
+    spans = zip(part.spans, part.places, strict=True) if part.spans else ()
+    return [(span, place) for span, place in spans if not span.is_quantity]
+
+
+def _find(span: Span, text: str) -> Place | None:
+    forms = {span.target, span.target[0].upper() + span.target[1:] if span.is_word else span.target}
     # "A5" may be written "A 5".
     pattern = regex.sub(r"(?<=\p{Lu})(?=\d)", "[ -]?", "|".join(map(regex.escape, forms)))
-    found = regex.search(rf"(?V1)(?<!{edge})(?:{pattern})(?!{edge})", text)
+    found = regex.search(rf"(?V1)(?<!{LETTER}|\d)(?:{pattern})(?!{LETTER}|\d)", text)
     return found.span() if found else None
 
 
-def _blanked(text: str, places: Iterable[tuple[int, int]]) -> str:
-    for start, end in places:
-        text = text[:start] + "_" * (end - start) + text[end:]
-    return text
-
-
-def _distance(one: Quantity, other: Quantity) -> tuple[int, ...]:
+def _distance(pair: tuple[Quantity, Quantity]) -> tuple[int, ...]:
     """Digits are paired first, so that a hint never takes their partner."""
-    ranks = [("digits", "words", "small words", "hint").index(q.weight) for q in (one, other)]
-    return sum(ranks), not set(one.units) & set(other.units), one.kind != other.kind
+    ranks = [("digits", "words", "small words", "hint").index(one.weight) for one in pair]
+    return sum(ranks), set(pair[0].units).isdisjoint(pair[1].units), pair[0].kind != pair[1].kind
 
 
-def _without_regrouped(ours: list[Quantity], theirs: list[Quantity]) -> list[Quantity]:
+def _without_regrouped(ours: list[Quantity], theirs: list[Quantity]) -> Iterator[Quantity]:
     """Less those whose digits the other side groups otherwise: 4:0 as 4-0, or a date's."""
-
-    def groups(one: Quantity) -> list[int]:
-        is_plain = one.kind != "label" and (not one.unit or " " in one.number) and one.scale == 1
-        whole = [(int(v),) for v in one.values if isinstance(v, Decimal) and v == int(v)]
-        own = [v for v in one.values if isinstance(v, tuple)] or whole
-        return list(max(own) if one.kind != "time" else min(own)) if own and is_plain else []
-
-    def is_regrouped(own: list[int]) -> bool:
-        spare = [g for one in map(groups, theirs) if len(one) + len(own) > 2 for g in one]
-        return bool(own) and Counter(own) <= Counter(spare)
-
-    return [one for one in ours if not is_regrouped(groups(one))]
+    for one in ours:
+        spare = [g for other in theirs if len(other.groups + one.groups) > 2 for g in other.groups]
+        if not (one.groups and Counter(one.groups) <= Counter(spare)):
+            yield one
 
 
 def _units_in(text: str, notation: Notation) -> set[str]:
@@ -160,6 +134,6 @@ def _units_in(text: str, notation: Notation) -> set[str]:
     words = WORD.findall(text.lower())
     names = [word for word in words if not (word.isalpha() and len(word) == 1)]
     names += [
-        part for word in words for n in range(4, len(word[:30])) for part in (word[:n], word[-n:])
+        w[cut] for w in words for n in range(4, len(w[:30])) for cut in (slice(n), slice(-n, None))
     ]
     return {unit for name in names for unit in notation.units.get(name, ())}

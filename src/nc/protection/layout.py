@@ -1,13 +1,22 @@
 """A segment as parts to translate, and what stays as it is between them."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from nc.protection.skeleton import Skeleton, Span
+from nc.errors import Error
+from nc.protection.skeleton import KEY, Skeleton, Span
+from nc.text.languages import Language
+from nc.text.splitting import sentences_of
 
 Place = tuple[int, int]  # a start and an end
+
+
+def blanked(text: str, places: Iterable[Place], blank: str = "_") -> str:
+    for start, end in places:
+        text = text[:start] + blank * (end - start) + text[end:]
+    return text
 
 
 class Part(NamedTuple):
@@ -82,3 +91,16 @@ class Layout(NamedTuple):
     @property
     def slots(self) -> list[Slot]:
         return [piece for piece in self.pieces if isinstance(piece, Slot)]
+
+    def start_with(self, prefix: str, language: Language) -> None:
+        """Share a translation's given beginning out among the parts, a sentence to each."""
+        if not (slots := self.slots):
+            raise Error(f"there is a prefix, {prefix[:60]!r}, for a line with nothing to translate")
+        # What stays as it is will be put back around the parts.
+        kept = [KEY.sub("", piece).strip() for piece in self.pieces if isinstance(piece, str)]
+        for piece in filter(None, [*(tag.code for tag in self.skeleton.tags.values()), *kept]):
+            prefix = prefix.replace(piece, "", 1)
+        sentences = sentences_of(" ".join(prefix.split()), language)
+        for number, slot in enumerate(slots[: len(sentences)]):
+            own = "".join(sentences[number : None if slot is slots[-1] else number + 1]).strip()
+            slot.part = slot.part._replace(prefix=own.capitalize() if slot.is_all_caps else own)

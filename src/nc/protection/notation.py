@@ -25,9 +25,9 @@ _UNITS = """kilometer length-meter centimeter millimeter length-mile length-yard
     length-inch square-kilometer square-meter square-mile square-foot hectare acre liter milliliter
     cubic-meter volume-gallon tonne kilogram gram milligram mass-pound mass-ounce mile-per-hour
     kilometer-per-hour temperature-generic celsius fahrenheit terabyte gigabyte megabyte kilobyte
-    gigawatt megawatt kilowatt watt horsepower gigahertz megahertz hertz energy-kilowatt-hour percent permille
-    duration-year duration-month duration-week duration-day duration-hour duration-minute
-    duration-second"""
+    gigawatt megawatt kilowatt watt horsepower gigahertz megahertz hertz energy-kilowatt-hour
+    percent permille duration-year duration-month duration-week duration-day duration-hour
+    duration-minute duration-second"""
 # Other currencies' names are ordinary words too, such as "won" and "real".
 _CURRENCIES = "USD EUR GBP CHF JPY CNY INR RUB SEK NOK DKK PLN CZK TRY CAD AUD MXN"
 _COUNTS = (1, 2, 5)  # which show the plural forms of most languages

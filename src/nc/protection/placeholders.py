@@ -1,17 +1,20 @@
 """Words that take the place of spans: a model translates them readily, and each is one token."""
 
-from collections.abc import Iterable, Iterator, Sequence
+import itertools
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
 import regex
 
+from nc.models.model import Model
+from nc.protection.alignment import loans
 from nc.protection.checking import Checker
-from nc.protection.layout import Anchor, Part, Placement
+from nc.protection.layout import Anchor, Part, Place, Placement, blanked
 from nc.protection.quantities import read_quantities
 from nc.protection.skeleton import Span
 from nc.protection.spelling import LETTER, LETTERS, Spelling
-from nc.text.vocabulary import EOS, Vocabulary
+from nc.text.vocabulary import EOS
 
 _NAMES = ("Tom", "John", "David", "Peter", "Anna", "Paul", "Boston", "London", "Paris", "China")
 _NUMBERS = ("10", "20", "30", "3", "4", "5", "6", "2", "7", "8", "9", "100")
@@ -28,50 +31,33 @@ class Placeholder(NamedTuple):
 
 
 class Placeholders:
-    def __init__(
-        self,
-        vocabulary: Vocabulary,
-        source: Spelling,
-        checker: Checker,
-        loans: Sequence[tuple[str, str]],
-    ) -> None:
-        """`vocabulary` is the target's. `loans` are words that the model keeps as they are."""
-        self._vocabulary, self._source, self._checker, self._loans = (
-            vocabulary,
-            source,
-            checker,
-            loans,
-        )
+    def __init__(self, model: Model, source: Spelling, checker: Checker) -> None:
+        self._model, self._spelling, self._checker = model, source, checker
+        self._sides = checker.source, checker.target
         # For a vocabulary without digits or names: its rarest letters or words.
-        texts = (vocabulary.decode([token]) for token in range(len(vocabulary))[:1:-1][:2000])
-        rarest = [text for text in dict.fromkeys(texts) if text.isalpha()][: 8 * _MOST_SPANS]
-        self._anything = self._single(zip(rarest, rarest, strict=True))
+        texts = (model.target.decode([token]) for token in range(len(model.target))[:1:-1])
+        rarest = itertools.islice(filter(str.isalpha, texts), 10 * _MOST_SPANS)
+        self._anything = self._single((text, text) for text in dict.fromkeys(rarest))
         self.capacity = min(_MOST_SPANS, len(self._anything))  # how many spans a part may have
 
     def choose(self, part: Part) -> list[Placeholder]:
         """One for each span, each of them different, and if possible none that the text has."""
-        text = " ".join([*part.texts, part.prefix]).lower()
-        words = set(LETTERS.findall(text))
-        values = {str(one.value) for one in read_quantities(text, self._checker.source)}
+        text, source = " ".join([*part.texts, part.prefix]).lower(), self._sides[0]
+        used = {*LETTERS.findall(text), *(str(q.value) for q in read_quantities(text, source))}
         chosen: list[Placeholder] = []
-        pattern, ending = self._checker.source.conventions.inflected_ordinals
         for span, before in zip(part.spans, part.texts, strict=False):
-            example = span.example or "1" * (span.target == "1")  # which takes the singular
-            example = "" if example in values else example
-            kind = "name" if span.kind == "term" and span.target[0].isupper() else span.kind
-            kind = "number" if kind == "time" and ":" not in span.target else kind
+            example = span.example or "1" * (span.target == "1")
+            kind: str = "name" if span.kind == "term" and span.target[0].isupper() else span.kind
+            kind = "singular" if example == "1" and "1" not in used else kind
             fitting = [
-                *self._single(self._examples(example)),
+                *self._single([(example, example)] * (example > "1")),
                 *self._by_kind[kind],
                 *self._anything,
             ]
             free = [one for one in fitting if all(one.token != c.token for c in chosen)]
-            unused = (
-                o
-                for o in free
-                if not (o.source in values or {o.source.lower(), o.target.lower()} & words)
-            )
+            unused = (o for o in free if used.isdisjoint({o.source.lower(), o.target.lower()}))
             one = free[0] if kind == "and" else next(unused, free[0])
+            pattern, ending = source.conventions.inflected_ordinals
             is_inflected = (
                 kind == "ordinal" and one.source.isalpha() and regex.search(pattern, before)
             )
@@ -85,93 +71,79 @@ class Placeholders:
             word = regex.escape(chosen[i].target)
             match = regex.search(rf"(?<!\w){word}(?!\w)", rest) or regex.search(word, rest)
             # The search has demanded the token, but a detokeniser is free to rewrite it.
-            start, end = match.span() if match else (len(text), len(text))
-            rest = rest[:start] + "\0" * (end - start) + rest[end:]
-            found.append((start, end, i))
+            found.append((*(match.span() if match else (len(text), len(text))), i))
+            rest = blanked(rest, [found[-1][:2]])
         source, places = part.with_words([one.source for one in chosen])
-        written, position, anchors, fault = "", 0, [], ""
         # A program fills "%s" and "%d" in by their order, so they have to keep it.
         ordered = [i for i, span in enumerate(part.spans) if _UNNUMBERED.search(span.source)]
-        remaining = iter(ordered)
+        written, position, anchors, fault, in_order = "", 0, [], "", iter(ordered)
         for start, end, own in sorted(found):
-            i = next(remaining) if own in ordered else own
+            span = part.spans[i := next(in_order) if own in ordered else own]
             fault = fault or "it changes the order of placeholders" * (i != own)
-            span = part.spans[i]
-            start, end, target = self._mended(span, source, places[own][0], text, start, end)
+            start, end, target = self._mended(span, source, places[own][0], text, (start, end))
             before = self._with_article(text[position:start], span)
             written = _joined(_joined(written, before), target, apart=position >= start > 0)
-            place = len(written) - len(target), len(written)
             anchors.append(
-                Anchor(
-                    part.places[i],
-                    place,
-                    span.kind == "term"
-                    or (span.is_quantity and target.islower() and target[0].isalpha()),
-                )
+                Anchor(part.places[i], (len(written) - len(target), len(written)), span.is_word)
             )
             position = end + (target.endswith(".") and text[end : end + 1] == ".")
         return Placement(_joined(written, text[position:]), tuple(anchors), fault)
 
-    def _examples(self, number: str) -> Iterator[tuple[str, str]]:
-        """A model has seldom seen the digit 1, and its word all the more."""
-        sides = [side.words.spellings(1) for side in (self._checker.source, self._checker.target)]
-        if number == "1" and all(sides):
-            articles = self._checker.target.conventions.articles
-            yield min(sides[0], key=len), articles[0] if articles else min(sides[1], key=len)
-        yield number, number
-
     def _mended(
-        self, span: Span, source: str, place: int, text: str, start: int, end: int
+        self, span: Span, source: str, start: int, text: str, place: Place
     ) -> tuple[int, int, str]:
         """What a span replaces, and with what: also a unit that the model changed or made up."""
-        checker = self._checker
-        ours = [q for q in read_quantities(source, checker.source) if q.start <= place < q.end]
-        theirs = [q for q in read_quantities(text, checker.target) if q.start <= start < q.end]
-        if not (ours and theirs) or ours[0].kind == "ordinal":
-            return start, end, span.target
-        has_own = span.has_unit or (span.kind == "time" and not span.with_unit)
-        if checker.agree(ours[0], theirs[0], source, text) and not has_own:
-            return start, end, span.target
-        return theirs[0].start, theirs[0].end, span.with_unit or span.target
+        if span.kind in ("number", "time"):
+            ours = [q for q in read_quantities(source, self._sides[0]) if q.start <= start < q.end]
+            theirs = [
+                q for q in read_quantities(text, self._sides[1]) if q.start <= place[0] < q.end
+            ]
+            if (
+                ours
+                and theirs
+                and (span.has_unit or not self._checker.agree(ours[0], theirs[0], source, text))
+            ):
+                return (
+                    theirs[0].start,
+                    theirs[0].end,
+                    span.with_unit if span.is_quantity else span.target,
+                )
+        return *place, span.target
 
     def _with_article(self, before: str, span: Span) -> str:
         """With the "a" or "an" that suits a term, and not its placeholder."""
-        if span.kind != "term" or not (articles := self._checker.target.conventions.articles):
+        articles, (head, _, last) = self._sides[1].conventions.articles, before[:-1].rpartition(" ")
+        if span.kind != "term" or not articles or last.lower() not in articles[:2]:
             return before
         article = articles[bool(regex.match(articles[2], span.target.lower()))]
-        return regex.sub(
-            rf"(?i)\b(?=(.))(?:{articles[0]}|{articles[1]}) $", rf"\1{article[1:]} ", before
-        )
+        return f"{head} {last[0]}{article[1:]} "[not head :]
 
     @cached_property
     def _by_kind(self) -> dict[str, list[Placeholder]]:
         numbers, names = (self._single(zip(own, own, strict=True)) for own in (_NUMBERS, _NAMES))
-        numbers.sort(key=lambda one: not self._source.is_word(one.source))
-        nouns, sides = self._single(self._loans), (self._checker.source, self._checker.target)
-        spelled = [[side.words.spellings(n, True) for side in sides] for n in _ORDINALS]
-        ordinals = self._single((ours[0], theirs[0]) for ours, theirs in spelled if ours and theirs)
-        times = [
-            p.lstrip("▁") for p in self._vocabulary.pieces if ":" in p[2:-2] and p[-1].isdigit()
-        ]
+        numbers.sort(key=lambda one: not self._spelling.is_word(one.source))
+        spelled = [[side.words.spellings(n, True) for side in self._sides] for n in _ORDINALS]
+        times = (p.lstrip("▁") for p in self._model.target.pieces if ":" in p[2:-2])
+        # A model has seldom seen the digit 1, and its word all the more.
+        ones = [min(side.words.spellings(1), key=len, default="1") for side in self._sides]
+        ours, theirs = (side.conventions for side in self._sides)
+        nouns = self._single(loans(self._model))
         return {
             "number": numbers + names + nouns,
-            "time": self._single(zip(times, times, strict=True)) + numbers + names,
-            "ordinal": ordinals + numbers,
-            "and": self._single(
-                [(sides[0].conventions.conjunction or "&", sides[1].conventions.conjunction)]
-            )
-            + names,
+            "singular": self._single([(ones[0], (theirs.articles or ones[1:])[0]), ("1", "1")]),
+            "time": self._single((one, one) for one in times if one[0].isdigit()) + numbers,
+            "ordinal": self._single((a[0], b[0]) for a, b in spelled if a and b) + numbers,
+            "and": self._single([(ours.conjunction or "&", theirs.conjunction)]) + names,
             "name": names + nouns + numbers,
             "term": nouns + names + numbers,
         }
 
     def _single(self, pairs: Iterable[tuple[str, str]]) -> list[Placeholder]:
         """Those whose target is one token, after any that only spells a space."""
-        vocabulary, found = self._vocabulary, []
+        vocabulary, found = self._model.target, []
+        unread = {EOS, *vocabulary.blank}
         for source, target in pairs:
-            tokens = [
-                t for t in vocabulary.encode([target])[0] if t != EOS and t not in vocabulary.blank
-            ]
+            tokens = [token for token in vocabulary.encode([target])[0] if token not in unread]
             if len(tokens) == 1 and vocabulary.decode(tokens) == target != "":
                 found.append(Placeholder(source, target, tokens[0]))
         return found

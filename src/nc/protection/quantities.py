@@ -21,7 +21,7 @@ _LONGEST_NAME, _LONGEST_NUMBER = 6, 24  # in tokens, and in characters
 _MOST_IDIOMATIC = 20  # smaller words have other senses too, and "vierzehn Tage" are two weeks
 
 
-@dataclass
+@dataclass(eq=False)
 class Quantity:
     start: int
     end: int
@@ -35,6 +35,19 @@ class Quantity:
     scale: int = 1
     unit: str = ""  # as it is written
     units: tuple[str, ...] = ()  # all that it may mean
+
+    @property
+    def is_needed(self) -> bool:
+        return self.weight in ("digits", "words")
+
+    @property
+    def groups(self) -> tuple[int, ...]:
+        """The whole numbers that it is written with, unless it has to stay in one piece."""
+        whole = [(int(v),) for v in self.values if isinstance(v, Decimal) and v == int(v)]
+        is_loose = (
+            self.kind != "label" and self.scale == 1 and (" " in self.number or not self.unit)
+        )
+        return min([v for v in self.values if isinstance(v, tuple)] or whole or [()]) * is_loose
 
 
 def read_quantities(text: str, notation: Notation) -> list[Quantity]:
@@ -67,7 +80,7 @@ def _in_digits(text: str, token: regex.Match, notation: Notation) -> Quantity:
     if one.value is None or number[-4:-3] not in (".", ","):
         one.values |= {number, groups} if _TIME.fullmatch(number) or " " in number else {number}
     if year := _YEAR_BEFORE.match(text, 0, one.end):  # as in "1998-99" or "1510/11"
-        one.values |= {(*groups[:-1], int(year[1] + year[2]))}
+        one.values = one.values - {groups} | {(*groups[:-1], int(year[1] + year[2]))}
     following = _TOKEN.match(text, one.end)
     if number.isdecimal() and following and not following[1]:
         if following[0] == notation.conventions.decades and number[-1] == "0":
@@ -84,7 +97,14 @@ def _in_words(text: str, token: regex.Match, notation: Notation) -> Quantity:
     value, form = notation.words.hint(text[start:end]) or (0, "")
     if form not in ("hint", "Roman"):
         letters, end = _name_at(text, start, notation.words)
-        value, form = notation.words.read(letters) or (value, form)
+        whole = notation.words.read(letters) or (value, form)
+        # "vier zehn" is two numbers, and "twenty one" is one.
+        is_one = (
+            whole[0] > 99
+            or " " not in text[start:end]
+            or not "".join(notation.words.spellings(whole[0])).isalpha()
+        )
+        (value, form), end = (whole, end) if is_one else ((value, form), start)
     one = Quantity(start, end := max(end, token.end()), text[start:end], {Decimal(value)})
     one.value, one.kind = Decimal(value), "ordinal" if form in ("ordinal", "Roman") else "amount"
     is_large = form == "Roman" or value > _MOST_IDIOMATIC
@@ -100,24 +120,18 @@ def _as_time(one: Quantity, text: str, notation: Notation) -> bool:
     o_clock, end = _name_at(text, one.end, [name_key(notation.conventions.o_clock)])
     name, end = _name_at(text, end, notation.periods)
     period, (hour, minute) = notation.periods.get(name), map(int, time.groups("0"))
-    before, phrases = (
-        text[max(0, one.start - 20) : one.start].lower(),
-        notation.conventions.before_hours,
-    )
-    phrase = next(filter(before.endswith, phrases), "")
+    phrases = notation.conventions.before_hours
+    phrase = next(filter(text[max(0, one.start - 20) : one.start].lower().endswith, phrases), "")
     nearby = name_key(text[max(0, one.start - 200) : end + 200])
     is_late = any(own in _LATE and key in nearby for key, own in notation.periods.items())
     if not (o_clock or phrase or period in ("am", "pm") or ":" in one.number):
         one.values |= {(hour + 12, minute)} if is_late and time[2] else set()
         return False
     if phrase:
-        hour, minute = divmod(60 * hour + phrases[phrase], 60)
-        one.start, one.values, one.weight, hour = (
-            one.start - len(phrase),
-            set(),
-            "words",
-            hour or 12,
+        hour, minute = divmod(
+            60 * (13 if hour == 1 and phrases[phrase] < 0 else hour or 24) + phrases[phrase], 60
         )
+        one.start, one.values, one.weight = one.start - len(phrase), set(), "words"
     if period in ("am", "pm", "afternoon", "evening"):
         hour, one.values = hour % 12 + 12 * (period != "am"), set()
     for h in (hour, hour + 12) if is_late and hour < 12 and period != "am" else (hour,):
@@ -137,11 +151,9 @@ def _add_measure(one: Quantity, text: str, word: regex.Match | None, notation: N
     scale, is_letter = notation.magnitudes.get(magnitude, 1), len(magnitude) == 1
     if is_letter and magnitude.isascii() and not one.unit:  # "5m" may be metres, and "5B" a seat
         if text[one.end : end] == magnitude and one.value:
-            one.values = {one.value * scale} | (
-                one.values if magnitude in notation.units else set()
-            )
-            one.end, one.value, one.unit = end, None, magnitude
             one.units = (*notation.units.get(magnitude, ()), "")
+            one.values = {one.value * scale} | (one.values if one.units[1:] else set())
+            one.end, one.value, one.unit = end, None, magnitude
             return
     elif magnitude:
         one.scale, one.end = scale, end
@@ -176,8 +188,9 @@ def _name_at(text: str, start: int, names: Container[str]) -> tuple[str, int]:
         if not (token := _TOKEN.match(text, end)) or token[2] or token[1] == " -":
             break
         key, end = name_key(text[start : token.end()]), token.end()
-        is_elided = text[end : end + 1] in ("'", "’") and len(key) == 1  # as in "m'a"
-        if key and key in names and token[0][-1] not in ".-" and not is_elided:
+        # One character may open something else, as in "m'a" or "%s".
+        is_cut = len(key) == 1 and token[1] and text[end : end + 1].replace("'", "a").isalnum()
+        if key and key in names and token[0][-1] not in ".-" and not is_cut:
             # An abbreviation keeps its dot, unless that ends the sentence too.
             found = key, end + bool(len(key) < 4 and _INNER_DOT.match(text, end))
     return found

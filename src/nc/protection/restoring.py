@@ -7,7 +7,7 @@ import regex
 
 from nc.models.model import Model
 from nc.protection.alignment import similarity
-from nc.protection.layout import Place, Placement, Slot, TagPair
+from nc.protection.layout import Place, Placement, Slot, TagPair, blanked
 from nc.protection.spelling import WORD
 
 _CHANCE = 0.01  # the similarity of any two words, so that the diagonal decides if nothing else does
@@ -37,10 +37,8 @@ class _Words:
     """Text cut into words, of which each span is one."""
 
     def __init__(self, text: str, places: Sequence[Place]) -> None:
-        self.text = blanked = text
-        for start, end in places:
-            blanked = blanked[:start] + " " * (end - start) + blanked[end:]
-        found = sorted([*places, *(word.span() for word in WORD.finditer(blanked))])
+        self.text, words = text, WORD.finditer(blanked(text, places, " "))
+        found = sorted([*places, *(word.span() for word in words)])
         self.starts, self.ends = [start for start, _ in found], [end for _, end in found]
         self.texts = [text[start:end] for start, end in found]
 

@@ -1,6 +1,6 @@
 """Where sentences end, and where to cut one that is too long: a model drops content otherwise."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
 
 import regex
@@ -12,14 +12,16 @@ from nc.text.languages import Language
 from nc.text.splitting import sentences_of
 
 _STOP = regex.compile(
-    rf"(?<![\p{{STerm}}…])(?P<stop>[\p{{STerm}}…]++)(?:[\p{{Quotation_Mark}}\p{{Pe}}{TAGS}]| »(?!\w))*+"
-    r"(?: ++|(?<=[。！？][^ ]{0,3})|"
+    rf"(?<![\p{{STerm}}…])(?P<stop>[\p{{STerm}}…]++)(?:[\p{{Quotation_Mark}}\p{{Pe}}{TAGS}]"
+    r"| »(?!\w))*+(?:\s++|(?<=[。！？][^ ]{0,3})|"
     rf"(?<=(?:\p{{Ll}}\p{{Ll}}|[\d{SPANS}])[.!?][{TAGS}]*)(?=\p{{Lu}}\p{{Ll}}))(?=.)"
 )
 _WORDS_BEFORE = regex.compile(rf"(?r)(?:(\w{{1,12}}) )?([\w.{SPANS}{TAGS}]{{0,40}})")
 _WORD_AFTER = regex.compile(rf"[^\w{SPANS}]{{0,20}}+(\w+|.?)")
 # Where to cut a sentence that is too long, best first.
 _BREAKS = [r"[.!?…;:][\"'’”“»«)]* |[。！？；：]", r", | [-–—] |[，、]", r" "]
+# Whether the text on the two sides of each full stop is likelier as two sentences.
+EndsSentence = Callable[[Sequence[tuple[str, str]]], list[bool]]
 _DOUBLE_QUOTES = '"„“”«»'
 _CLOSES = {")": "(", "]": "[", "）": "（", "」": "「"}
 

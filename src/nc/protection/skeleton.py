@@ -5,8 +5,8 @@ from typing import Literal, NamedTuple
 
 import regex
 
-from nc.protection.segment import Item, Piece, Tag, Verbatim
 from nc.text.lines import clean, visible
+from nc.text.segment import Item, Piece, Tag, Verbatim
 
 # Unicode has assigned nothing in these planes, and each range outnumbers a segment's characters.
 _FIRST_TAG, _FIRST_SPAN = 0x40000, 0x80000
@@ -26,6 +26,11 @@ class Span(NamedTuple):
     has_unit: bool = False
     with_unit: str = ""  # the target, should the model get a unit that comes after it wrong
     example: str = ""  # a number that takes the same plural form
+
+    @property
+    def is_word(self) -> bool:
+        """Whether it takes the case of its sentence."""
+        return self.kind == "term" or (self.is_quantity and self.target[:3].isalpha())
 
 
 Found = tuple[int, int, Span | Tag]
@@ -50,23 +55,32 @@ class Skeleton:
             self.spans[key := chr(_FIRST_SPAN + len(self.spans))] = item
         return key
 
-    def replaced(self, text: str, found: Iterable[Found]) -> str:
-        """`text` with a character for each of these stretches, which come in order."""
+    def replaced(self, text: str, found: Iterable[Found], skips_tags: bool = False) -> str:
+        """`text` with a character for each of these stretches, which come in order.
+
+        If their places don't count tags, a tag inside one moves to its edge.
+        """
+        skips_tags = skips_tags and bool(TAG.search(text))
+        places = (
+            [i for i, c in enumerate(text) if c not in self.tags]
+            if skips_tags
+            else range(len(text))
+        )
         pieces, position = [], 0
-        for start, end, item in found:
-            pieces += [text[position:start], self.add(item)]
+        for first, end, item in found:
+            first, end = places[first], places[end - 1] + 1
+            key, tags = self.add(item), "".join(TAG.findall(text, first, end)) * skips_tags
+            opens = tags and self.tags[tags[0]].role == "opening"
+            pieces += [text[position:first], tags + key if opens else key + tags]
             position = end
         return "".join([*pieces, text[position:]])
 
-    def replaced_between_tags(self, text: str, found: list[Found]) -> str:
-        """The same for stretches of the text without its tags. Those inside one move to its edge."""
-        places = [i for i, c in enumerate(text) if c not in self.tags] if found else []
-        for first, end, item in reversed(found):
-            first, end = places[first], places[end - 1] + 1
-            key, tags = self.add(item), "".join(TAG.findall(text, first, end))
-            opens = tags and self.tags[tags[0]].role == "opening"
-            text = text[:first] + (tags + key if opens else key + tags) + text[end:]
-        return text
+    def is_balanced(self, text: str) -> bool:
+        """Whether it has the partner of each of its tags, and no break."""
+        own = set(TAG.findall(text))
+        return all(
+            self.partners.get(key, key) in own and self.tags[key].role != "break" for key in own
+        )
 
     def pair(self, first: int) -> None:
         """Find the partners among the tags from that one on. Pairs nest."""

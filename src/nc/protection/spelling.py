@@ -11,7 +11,7 @@ from fontTools.unicodedata import script
 from nc.text.languages import UNSPACED_SCRIPTS
 from nc.text.vocabulary import Vocabulary
 
-UNSPACED = "".join(rf"\p{{scx={script}}}" for script in UNSPACED_SCRIPTS)
+UNSPACED = "ー" + "".join(rf"\p{{sc={script}}}" for script in UNSPACED_SCRIPTS)
 LETTER = rf"[[\p{{L}}\p{{M}}]--[{UNSPACED}]]"  # of a script that has spaces
 # A word, or one character of a script that has no spaces, or one of anything else.
 WORD = regex.compile(rf"[\w--[{UNSPACED}]]+(?:['’]{LETTER}+)*|\X(?<!\s)", regex.V1)
@@ -26,7 +26,7 @@ _RARE_SCRIPT = 0.002  # of a vocabulary's letters: it has met the script, and no
 
 class Spelling:
     def __init__(self, vocabulary: Vocabulary) -> None:
-        self._vocabulary = vocabulary
+        self.vocabulary = vocabulary
         self._pieces = lru_cache(1 << 16)(lambda word: vocabulary.encode([word])[0][:-1])
         self._is_unknown = cache(self._is_foreign)
 
@@ -35,7 +35,7 @@ class Spelling:
 
     def is_word(self, word: str) -> bool:
         """Whether it is common enough to have a piece of its own."""
-        return len(self._pieces(word)) == 1 + bool(self._vocabulary.tag) and self.knows(word)
+        return len(self._pieces(word)) == 1 + bool(self.vocabulary.tag) and self.knows(word)
 
     def unknown_runs(self, text: str) -> Iterator[tuple[int, int]]:
         """Each symbol that the model never saw, and each stretch in such a script."""
@@ -77,8 +77,8 @@ class Spelling:
 
     @cached_property
     def _characters(self) -> Counter[str]:
-        special = set(self._vocabulary.never_emitted)
-        pieces = (p for i, p in enumerate(self._vocabulary.pieces) if i and i not in special)
+        special = set(self.vocabulary.never_emitted)
+        pieces = (p for i, p in enumerate(self.vocabulary.pieces) if i and i not in special)
         return Counter("".join(p for p in pieces if not p.startswith("<0x")).replace("@@", ""))
 
     @cached_property

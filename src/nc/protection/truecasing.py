@@ -7,9 +7,9 @@ from typing import NamedTuple
 import regex
 
 from nc.protection.layout import Slot
-from nc.protection.segment import Tag
 from nc.protection.skeleton import SPANS, Skeleton, Span
 from nc.protection.spelling import LETTERS, Spelling
+from nc.text.segment import Tag
 
 ALL_CAPS = "all caps"  # the name of the tags around such a word
 _ACRONYM_LETTERS = 4  # at most

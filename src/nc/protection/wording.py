@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from decimal import Decimal
+from typing import Any
 
 import regex
 from babel.numbers import format_compact_decimal, format_decimal, get_currency_name
@@ -19,72 +20,55 @@ def quantity_spans(
     text: str, source: Notation, target: Notation, spelling: Spelling
 ) -> Iterator[Found]:
     for one in read_quantities(text, source):
-        is_small = one.weight == "small words" and (one.value or 0) < _LEAST_FORCED
-        if one.weight == "hint" or is_small:
+        if not (one.is_needed or (one.weight != "hint" and (one.value or 0) >= _LEAST_FORCED)):
             continue
-        written, end = text[one.start : one.end], one.end
-        amount, whole = _translated(one, written, text[: one.start][-30:], source, target, spelling)
-        is_number = one.kind in ("amount", "label") or written.isupper()  # as "IV" is
-        span = Span("number" if is_number else one.kind, written, whole)  # type: ignore[arg-type]
-        # A model inflects a unit that it knows, and finds its place in a compound.
-        is_known = spelling.is_word(one.unit) or one.unit[:1] == "-"
-        is_known |= any(unit.startswith("duration") for unit in one.units)
-        if is_known and amount != whole and written.endswith(one.unit) and one.unit[2:]:
-            end = one.start + len(written.removesuffix(one.unit).rstrip())
-            span = span._replace(source=text[one.start : end], target=amount, with_unit=whole)
-        is_legible, has_unit = spelling.knows(written), bool(one.unit) and end == one.end
-        yield (
-            one.start,
-            end,
-            span._replace(is_legible=is_legible, is_quantity=True, has_unit=has_unit),
+        written, before = (
+            text[one.start : one.end],
+            text[max(0, one.start - 30) : one.start].split(),
         )
-
-
-def _translated(
-    one: Quantity, written: str, before: str, source: Notation, target: Notation, spelling: Spelling
-) -> tuple[str, str]:
-    """The amount alone, and with its unit."""
-    if one.value is None or one.kind == "label" or not (source.locale and target.locale):
-        return written, written
-    if one.kind == "ordinal":
-        return (whole := written if one.weight == "words" else _ordinal(one.value, target)), whole
-    if one.kind == "time":
-        hour, minute = divmod(int(one.value), 60)
-        clock = one.number if one.number.startswith(f"{hour:02}:") else f"{hour}:{minute:02}"
-        suffix = f" {target.conventions.o_clock}" * bool(
-            one.unit and "am" not in target.periods.values()
-        )
-        whole = (clock + suffix).rstrip()
-        return str(hour) if one.number == str(hour) and hour < 13 else whole, whole
-    amount = _amount(one, target)
-    if not one.units:
         # After a name, or with a zero that an amount would not need, 3.10 may be a version.
-        word = "".join(before.split()[-1:])
-        is_named = word.isalpha() and not spelling.is_ordinarily_lower(word)
+        is_named = before and before[-1].isalpha() and not spelling.is_word(before[-1].lower())
         is_dotted = source.decimal == "." and regex.fullmatch(r"\d+\.\d\d?", written)
-        amount = written if is_dotted and (is_named or written[-1] == "0") else amount
-        return amount, amount
-    return amount, _with_unit(one, amount, written, source, target)
+        is_roman = one.kind == "ordinal" and one.is_needed and written.isalpha()
+        is_copied = (
+            one.kind == "label" or is_roman or (is_dotted and (is_named or written[-1] == "0"))
+        )
+        amount = whole = written
+        if source.locale and target.locale and one.value is not None and not is_copied:
+            amount = _amount(one, one.value, target)
+            whole = _with_unit(one, amount, written, source, target) if one.unit else amount
+        # A model inflects a unit that it knows, and finds its place in a compound.
+        is_known = (
+            spelling.is_word(one.unit) or one.unit[:1] == "-" or "duration" in "".join(one.units)
+        )
+        is_apart = (
+            is_known
+            and one.units
+            and amount != whole
+            and written.endswith(one.unit)
+            and one.unit[2:]
+        )
+        own = written.removesuffix(one.unit).rstrip() if is_apart else written
+        kind: Any = "number" if one.kind in ("amount", "label") or is_roman else one.kind
+        span = Span(kind, own, amount if is_apart else whole, spelling.knows(written), True)
+        has_unit = not is_apart and bool(one.unit or kind == "time")
+        yield one.start, one.start + len(own), span._replace(has_unit=has_unit, with_unit=whole)
 
 
-def _ordinal(value: Decimal, target: Notation) -> str:
-    spelled = next(iter(target.words.spellings(int(value), True)), "")
-    if letters := target.conventions.ordinal_letters:
-        return f"{value}{spelled[-letters:]}"
-    return f"{value}." if target.has_dotted_ordinals or not spelled else spelled
-
-
-def _amount(one: Quantity, target: Notation) -> str:
-    value = one.value or Decimal(0)
+def _amount(one: Quantity, value: Decimal, target: Notation) -> str:
+    words = target.words.spellings(int(value), one.kind == "ordinal")
+    if one.kind == "time":
+        hour, minute = divmod(int(value), 60)
+        return one.number if one.number.startswith(f"{hour:02}:") else f"{hour}:{minute:02}"
+    if one.kind == "ordinal":
+        if words and (letters := target.conventions.ordinal_letters):
+            return f"{value}{words[0][-letters:]}"
+        return f"{value}." if target.has_dotted_ordinals or not words else words[0]
     if abs(value) >= 10**6 and (one.scale > 1 or (one.weight != "digits" and value % 10**5 == 0)):
         return format_compact_decimal(
             value, format_type="long", locale=target.locale, fraction_digits=12
         )
-    if (
-        one.weight != "digits"
-        and value < 100
-        and len(words := target.words.spellings(int(value))) == 1
-    ):
+    if one.weight != "digits" and value < 100 and len(words) == 1:
         return words[0]
     if one.number.isdecimal() and one.scale == 1 and value >= 0:
         return one.number
@@ -94,6 +78,10 @@ def _amount(one: Quantity, target: Notation) -> str:
 
 def _with_unit(one: Quantity, amount: str, written: str, source: Notation, target: Notation) -> str:
     """A symbol stays, and a name is translated. A dollar that could be several stays a dollar."""
+    if one.kind == "time":  # a language with AM and PM has no word after 18:30
+        return (
+            f"{amount} {target.conventions.o_clock * ('am' not in target.periods.values())}".strip()
+        )
     unit, count, symbol = one.units[0], abs(one.value or Decimal(0)), one.unit.lstrip("-")
     if source.is_currency(symbol) and not symbol.isalpha() and target.locale:
         is_first = target.locale.currency_formats["standard"].pattern[0] == "¤"

@@ -3,7 +3,7 @@
 import heapq
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from nc.selection.confidence import confidence
 from nc.selection.explain import Explanation
 from nc.selection.nbest import ABSENT, NBest
 from nc.selection.weights import Weights
+from nc.text.segment import Piece
 
 
 @dataclass(slots=True)
@@ -24,7 +25,7 @@ class Translation:
     index: int | None = None  # among the candidates that `rerank` was given
     nbest: list["Translation"] = field(default_factory=list, repr=False)
     explanation: Explanation | None = field(default=None, repr=False)
-    pieces: Sequence[Any] = field(default=(), repr=False, compare=False)  # for a format's writer
+    pieces: Sequence[Piece] = field(default=(), repr=False, compare=False)  # for a format's writer
 
 
 class Line(Protocol):
@@ -32,7 +33,7 @@ class Line(Protocol):
     def parts(self) -> Sequence[int]:
         """Which of the n-best list's sources the line consists of."""
 
-    def pieces(self, nbest: NBest, rows: Sequence[int]) -> Sequence[Any]:
+    def pieces(self, nbest: NBest, rows: Sequence[int]) -> Sequence[Piece]:
         """Its translation as text and inline items, given a candidate for each part."""
 
 

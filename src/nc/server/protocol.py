@@ -10,13 +10,13 @@ from typing import Any, Literal, NamedTuple
 from pydantic import Field, field_validator
 
 from nc import limits
+from nc.decoding.inputs import Input
 from nc.documents.document import Document, Edit, Passage, spliced
 from nc.documents.html import read_html
-from nc.protection.segment import Segment
-from nc.text.languages import Language
-from nc.decoding.inputs import Input
 from nc.selection.choice import Translation
 from nc.storage.schema import Schema
+from nc.text.languages import Language
+from nc.text.segment import Segment
 
 Respond = Callable[[Sequence[Translation], str], dict[str, Any]]  # given the source language too
 _LINE = re.compile(r"(?<![^\n])\s*+(.*\S)")

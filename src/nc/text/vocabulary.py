@@ -66,6 +66,12 @@ class Vocabulary:
             for pieces in self.segmenter.split(texts, threads)
         ]
 
+    def is_within(self, text: str, tokens: int) -> bool:
+        # A token has at least a byte, and hardly ever more than 30 characters.
+        if len(text.encode()) + 3 <= tokens or len(text) > 30 * tokens:
+            return len(text) < tokens
+        return len(self.encode([text])[0]) <= tokens
+
     def decode(self, ids: Iterable[int]) -> str:
         text = self.segmenter.join(
             [self.pieces[i] for i in ids if i != EOS and i not in self.opening]
