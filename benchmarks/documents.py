@@ -23,7 +23,6 @@ from nc.documents.document import Document, Passage
 from nc.documents.formats import format_of, read_document
 from nc.text.languages import Language
 
-
 # The lines of XLIFF and PO that filling a target may change. Others may only be added.
 FILLED = (
     rb'target|<segment|<xliff|<file|</source>|msgstr|#,|^""|"(Language|Plural-Forms|Content-Type)'

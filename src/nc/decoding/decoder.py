@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -24,6 +24,7 @@ from nc.protection.skeleton import Skeleton
 from nc.protection.truecasing import settle_capitals
 from nc.scoring.scorer import Scorer
 from nc.selection.choice import Lists, Translation
+from nc.selection.explain import Explanation
 from nc.selection.nbest import NBest
 from nc.selection.weights import PLAIN, Weights
 from nc.text.lines import clean
@@ -152,14 +153,10 @@ class Decoder:
             nbest.features[name][rows] = values
         return nbest
 
-    def _explain(self, lists: Lists) -> list:
+    def _explain(self, lists: Lists) -> list[Explanation]:
         scorers, backend, protector, _, plain = self._engine
-        parts = {
-            n: slot.part
-            for line in lists.lines
-            for n, slot in zip(line.parts, line.layout.slots, strict=True)
-        }  # type: ignore[attr-defined]
-        own = [parts[number] for number in range(len(parts))]
+        lines = cast(list[ProtectedLine], lists.lines)
+        own = list(dict.fromkeys(slot.part for line in lines for slot in line.layout.slots))
         options = DecodingOptions(mode="direct", beam=self.options.beam)
         searcher = Searcher({"direct": scorers["direct"]}, plain, options, backend)
         rivals = protector.search_freely(own, searcher).best(plain)

@@ -137,8 +137,8 @@ class _Reader:
             return
         atoms = self._atoms(content)
         lengths: Counter[str] = Counter()
-        for text in (one for one in atoms if isinstance(one, _Text)):
-            lengths[text.look] += len(text.text)
+        for atom in (one for one in atoms if isinstance(one, _Text)):
+            lengths[atom.look] += len(atom.text)
         usual = max(
             (one for one in atoms if isinstance(one, _Text)),
             key=lambda one: lengths[one.look],

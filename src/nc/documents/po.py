@@ -103,18 +103,10 @@ class _Reader:
 
     def _filled(self, entry: Message, examples: list[list[int]]) -> Iterator[Edit]:
         if isinstance(entry.id, str):
-            texts = {"msgstr": (entry.id, None)}
+            forms = {"msgstr": self._form(entry.id, None)}
         else:
-            # The singular may say "one", which won't do for a form that 21 takes too.
-            has_count = _COUNT.search(entry.id[0]) or not _COUNT.search(entry.id[1])
-            texts = {
-                f"msgstr[{form}]": (
-                    entry.id[not (own[0] == 1 and (has_count or not own[1:]) and 2 not in own)],
-                    own[0],
-                )
-                for form, own in enumerate(examples)
-            }
-        forms = {keyword: self._form(*text) for keyword, text in texts.items()}
+            texts = (_text_for(own, *entry.id[:2]) for own in examples)
+            forms = {f"msgstr[{i}]": self._form(*text) for i, text in enumerate(texts)}
 
         def translations() -> str:
             strings = (
@@ -182,10 +174,18 @@ class _Form(NamedTuple):
         text = self.passage.written()
         if not self.accelerator:
             return text
-        sign, letter = self.accelerator
+        sign, letter = self.accelerator[0], self.accelerator[1]
         found = (re.search(rf"(?i)(?<![%{{\\]){one}", text) for one in (letter, r"[^\W\d_]"))
         place = next((one.start() for one in found if one), 0)
         return text[:place] + sign + text[place:]
+
+
+def _text_for(numbers: list[int], singular: str, plural: str) -> tuple[str, int]:
+    """What to translate for the plural form that these numbers take, and one of the numbers."""
+    # The singular may say "one", which won't do for a form that 21 takes too.
+    lacks_count = numbers[1:] and _COUNT.search(plural) and not _COUNT.search(singular)
+    is_singular = numbers[0] == 1 and 2 not in numbers and not lacks_count
+    return singular if is_singular else plural, 10 if 2 in numbers and 10 in numbers else numbers[0]
 
 
 def _examples(plural_forms: str) -> list[list[int]]:

@@ -66,13 +66,13 @@ class Placeholders:
 
     def filled(self, part: Part, chosen: Sequence[Placeholder], text: str) -> Placement:
         """The translation `text` with each span in its placeholder's place."""
-        rest, found = text, []
+        rest, found = text, list[tuple[int, int, int]]()
         for i in sorted(range(len(chosen)), key=lambda i: -len(chosen[i].target)):
             word = regex.escape(chosen[i].target)
             match = regex.search(rf"(?<!\w){word}(?!\w)", rest) or regex.search(word, rest)
             # The search has demanded the token, but a detokeniser is free to rewrite it.
-            found.append((*(match.span() if match else (len(text), len(text))), i))
-            rest = blanked(rest, [found[-1][:2]])
+            start, end = match.span() if match else (len(text), len(text))
+            rest, found = blanked(rest, [(start, end)]), [*found, (start, end, i)]
         source, places = part.with_words([one.source for one in chosen])
         # A program fills "%s" and "%d" in by their order, so they have to keep it.
         ordered = [i for i, span in enumerate(part.spans) if _UNNUMBERED.search(span.source)]

@@ -45,6 +45,10 @@ class Skeleton:
         self.text = "".join(
             visible(one) if isinstance(one, str) else self._add_item(one) for one in pieces
         )
+        # A tag whose partner is in another segment still reaches to this one's edge.
+        self.partners |= {
+            k: "" for k, tag in self.tags.items() if tag.role in ("opening", "closing")
+        }
         self.pair(0)
 
     def add(self, item: Span | Tag) -> str:

@@ -78,8 +78,8 @@ class Splitter:
     def _cells(self, skeleton: Skeleton, glossary: Glossary) -> list[_Cell]:
         text, cells = skeleton.text, []
         if "(" in text and not self.spelling.knows("("):
-            brackets = (one.span(n) for one in _ASIDE.finditer(text) for n in (1, 2))
-            text = skeleton.replaced(text, ((*at, Tag(text[at[0]], "break")) for at in brackets))
+            places = (one.start(n) for one in _ASIDE.finditer(text) for n in (1, 2))
+            text = skeleton.replaced(text, ((i, i + 1, Tag(text[i], "break")) for i in places))
         breaks = {"\t", *(key for key, tag in skeleton.tags.items() if tag.role == "break")}
         edges = [] if breaks.isdisjoint(text) else [i for i, c in enumerate(text) if c in breaks]
         for before, end in itertools.pairwise([-1, *edges, len(text)]):

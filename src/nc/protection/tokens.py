@@ -55,9 +55,9 @@ def copied_tokens(
 
     for token in _TOKEN.finditer(text):
         if token["sign"] and skeleton.is_balanced(token[0]):
-            yield *token.span(), Tag(token[0])
+            yield token.start(), token.end(), Tag(token[0])
         elif token["telephone"]:
-            yield *token.span(), Span("number", token[0], token[0])
+            yield token.start(), token.end(), Span("number", token[0], token[0])
         elif not (token[0].isalpha() and token[0][1:].islower() and len(token[0]) < 80):
             start, end = _core(text, *token.span())
             if is_prose(start, end):
