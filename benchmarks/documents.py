@@ -140,7 +140,7 @@ def outcomes(file: Path, out: Path, system: nc.System) -> list[str]:
         is_same = docx_text(out) == docx_text(file)
     else:
         is_same = out.read_bytes() == file.read_bytes()
-    is_filled = not is_same and has_only_new_targets(file, out)
+    is_filled = not is_same and file.suffix != ".docx" and has_only_new_targets(file, out)
     found = [f"echo: {'the same' if is_same else 'only targets added' if is_filled else 'DIFFERS'}"]
     if before is None:
         return [*found, "the other reader refuses the original"]

@@ -309,3 +309,61 @@ def test_decode_rerank_and_score_give_one_confidence(cli, tmp_path):
 def test_a_line_whose_plain_beam_lacks_a_span_is_explained(bundled):
     [best] = bundled.translate(["Ich habe 64 Bücher."], explain=True)
     assert best.text == translated(bundled, "Ich habe 64 Bücher.")
+
+
+def test_an_explanation_has_the_users_words_and_what_plain_beam_said(bundled):
+    line = "Ich habe 4711 QUITTUNGEN für den Vorsteuerabzug von {name}"
+    [best] = bundled.translate([line], explain=True)
+    explanation = best.explanation
+    assert explanation.unaccounted
+    assert {word for word, _ in explanation.unaccounted} <= set(line.split()) - {"4711", "{name}"}
+    assert "4711" not in explanation.direct_choice
+    assert explanation.direct_choice_lost_because == "it lacks {name}"
+
+
+def test_a_line_break_stays(bundled):
+    first, second, both = bundled.translate(
+        ["Ich bin müde.", "Es regnet.", "Ich bin müde.\r\nEs regnet."]
+    )
+    assert both.text == f"{first.text}\r\n{second.text}"
+
+
+@pytest.mark.parametrize("line", ["Das Wetter war gestern seltsam.", "Das Wetter kostet {n} €."])
+def test_equal_lines_get_different_samples_that_follow_the_seed(cli, bundled, tmp_path, line):
+    first, again, other = (
+        [one.text for one in bundled.translate([line] * 20, sample=True, seed=seed)]
+        for seed in (1, 1, 2)
+    )
+    assert first == again != other
+    assert len(set(first)) > 3
+    assert all(text.count("{n}") == line.count("{n}") for text in first)
+    source = toy.write_lines(tmp_path / "de", [line] * 20)
+    assert cli("decode", "--sample", "-i", source).out.splitlines() == first
+
+
+def test_the_other_direction_has_a_channel_model_too(cli, bundled, tmp_path):
+    flags = ["decode", "-i", toy.write_lines(tmp_path / "en", ["I have a dog."]), "--explain"]
+    result = cli(*flags, "--reverse", "--format", "jsonl")
+    swapped = cli(
+        *flags, "--source-language", "en", "--target-language", "deu", "--format", "jsonl"
+    )
+    assert result == swapped
+    assert "untuned" not in result.err
+    found = json.loads(result.out)
+    [forward] = bundled.score([found["text"]], ["I have a dog."])
+    assert found["log_probs"] == pytest.approx(
+        {"direct": forward["channel"], "channel": forward["direct"]}, abs=1e-3
+    )
+    assert found["explanation"]["shares"].keys() == {"direct", "channel"}
+
+
+@pytest.mark.parametrize(
+    "span", ["1" * 1100, "1 " * 1100 + "1", "https://a.de/" + "x1" * 900], ids=len
+)
+def test_a_long_span_never_reaches_a_model(bundled, span):
+    assert span in bundled.translate([f"Ich bin {span} müde."], explain=True)[0].text
+
+
+@pytest.mark.parametrize(("number", "expected"), [("~1.250", "~1,250"), ("1.250+", "1,250+")])
+def test_a_number_with_a_sign_keeps_both(bundled, number, expected):
+    assert expected in translated(bundled, f"Es sind {number} Bücher.")

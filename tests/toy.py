@@ -5,18 +5,23 @@ import random
 import subprocess
 import sys
 from collections import namedtuple
+from functools import cache
 from pathlib import Path
 
 import torch
 
 from nc.backends import choose_backend
+from nc.decoding.protected import Protector
 from nc.models.config import architecture
 from nc.models.model import Model
 from nc.models.network import Transformer
+from nc.protection.glossary import Glossary
 from nc.scoring.own import ModelScorer
 from nc.system.api import System
-from nc.system.config import SystemConfig
+from nc.system.config import BUNDLED, SystemConfig
 from nc.system.models import Models
+from nc.text.languages import Language
+from nc.text.splitting import UsualLength
 from nc.text.vocabulary import Vocabulary
 
 ROOT = Path(__file__).parent.parent
@@ -150,3 +155,17 @@ def random_system(vocabulary=None, seed=0, device="cpu"):
         for number, role in enumerate(("direct", "channel", "lm", "r2l"))
     )
     return system_of([direct], device, channel=channel, lm=lm, r2l=r2l)
+
+
+@cache
+def protector(source, target):
+    """For these languages, on the bundled vocabularies. Its model is never run."""
+    model = Model.load(BUNDLED / "direct.safetensors")
+    model = model.reversed() if source == "en" else model
+    return Protector(model, Language.named(source), Language.named(target), UsualLength())
+
+
+def layout(protector, segment):
+    """A doubtful full stop ends no sentence."""
+    given = [(segment, Glossary({}))]
+    return protector.splitter.split(given, lambda doubts: [False] * len(doubts))[0]

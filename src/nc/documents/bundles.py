@@ -5,14 +5,13 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from nc.documents.document import Document, Edit, Passage
+from nc.documents.document import Document, Edit, Mark, Passage
 from nc.documents.messages import message_pieces
 from nc.errors import Error
 
 _STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"')
-# In Chrome's and FormatJS's bundles, an object with one of these describes that one message.
+_LOCALE = re.compile(r"[a-z]{2,3}([-_]\w+)?")
 _MESSAGE_KEYS = {"message", "defaultMessage"}
-_DESCRIBING_KEYS = {"description", "placeholders", "id", "meaning", "context", "comment"}
 
 
 class _Object(list[tuple[str, Any]]):
@@ -21,7 +20,8 @@ class _Object(list[tuple[str, Any]]):
 
 def read_bundle(source: str, document: Document) -> list[Edit]:
     try:
-        strings = list(_strings(json.loads(source, object_pairs_hook=_Object, parse_int=float)))
+        root = json.loads(source, object_pairs_hook=_Object, parse_int=float)
+        strings = list(_strings(root, "described" if _is_described(root) else "text"))
     except ValueError as error:
         raise Error(f"it is not valid JSON: {error}") from None
     except RecursionError:
@@ -34,6 +34,7 @@ def read_bundle(source: str, document: Document) -> list[Edit]:
     edits = []
     for (text, use), found in zip(strings, _STRING.finditer(source), strict=True):
         if use == "language":
+            document.marks.append(Mark("source", text, "locale"))
             edits += document.relabelled(found.start() + 1, text)
         elif use == "text":
             pieces = message_pieces(text, document.target_language, escape)
@@ -41,19 +42,28 @@ def read_bundle(source: str, document: Document) -> list[Edit]:
     return edits
 
 
-def _strings(value: Any, use: str = "text") -> Iterator[tuple[str, str]]:
+def _is_described(root: Any) -> bool:
+    """Whether each message is an object that also describes it, as in Chrome and FormatJS."""
+    members = [member for _, member in root] if isinstance(root, _Object) else root
+    return isinstance(members, list) and all(
+        isinstance(one, _Object) and _MESSAGE_KEYS & dict(one).keys() for one in members
+    )
+
+
+def _strings(value: Any, use: str, is_root: bool = True) -> Iterator[tuple[str, str]]:
     """Every string in the file's order, and whether it is text, a language's name or data."""
     if isinstance(value, str):
         yield value, use
     elif isinstance(value, _Object):
-        keys = {key for key, _ in value}
-        is_message = keys & _MESSAGE_KEYS and keys <= _MESSAGE_KEYS | _DESCRIBING_KEYS
         for key, member in value:
             yield key, "data"
-            is_data = key.startswith(("@", "$schema")) or (is_message and key not in _MESSAGE_KEYS)
-            own = "language" if key in ("@@locale", "locale") else "data" if is_data else use
-            is_code = isinstance(member, str) and re.fullmatch(r"[a-z]{2,3}([-_]\w+)?", member)
-            yield from _strings(member, use if own == "language" and not is_code else own)
+            if is_root and key in ("@@locale", "locale") and _LOCALE.fullmatch(str(member)):
+                own = "language"
+            elif use == "described" and not is_root:
+                own = "text" if key in _MESSAGE_KEYS else "data"
+            else:
+                own = "data" if key.startswith(("@", "$schema")) else use
+            yield from _strings(member, own, False)
     elif isinstance(value, list):
         for member in value:
-            yield from _strings(member, use)
+            yield from _strings(member, use, False)

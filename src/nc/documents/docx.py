@@ -15,6 +15,7 @@ from xml.sax.saxutils import escape
 from nc import limits
 from nc.documents.attributes import attributes_in
 from nc.documents.document import Document, Edit, Passage, joined, spliced
+from nc.documents.wrapping import rewrapped, with_wraps
 from nc.documents.xml import Element, parse_xml
 from nc.errors import Error, first_line
 from nc.text.segment import Item, Piece, Tag, Verbatim
@@ -26,10 +27,14 @@ _PARTS = re.compile(
 )
 _LANGUAGE = re.compile(r"""(<w:lang\b[^<>]*?\bw:val=["'])([^"']*)""")
 _ENCLOSING = ("hyperlink", "ins", "moveTo", "smartTag", "customXml", "sdt", "dir", "bdo")
+_SHOWS_TEXT = re.compile(r"\b(?:HYPERLINK|REF|TOC)\b").search  # as other fields show a value
 _OF_FIELDS = ("begin", "instrText", "separate", "end")
 _STALE = ("proofErr", "lastRenderedPageBreak", "softHyphen")  # of the source's own words
 _UNSEEN = ("lang", "noProof")  # properties that part runs, and don't show
-_IS_CODE = re.compile(r"(?i)code|verbatim|preformatted|quelltext|(?:no|not)[-_ ]?translat").search
+_IS_CODE = re.compile(
+    r"Code|(?i:\bcode|verbatim|preformatted|vorformatiert|"
+    r"quell(?:text|code)|tw4winExt|not?[-_ ]?translat)"
+).search
 
 
 @dataclass(frozen=True)
@@ -162,7 +167,14 @@ class _Reader:
         inner = {
             one: self._inner[one] for one in pieces if isinstance(one, Item) and one in self._inner
         }
-        passage = self._document.add(Passage(pieces, escape, self._source[start:end], inner))
+        passage = self._document.add(
+            Passage(
+                with_wraps(pieces, lambda tag: tag.name == "line"),
+                escape,
+                self._source[start:end],
+                inner,
+            )
+        )
         yield Edit(start, end, partial(_written, passage, usual.run))
 
     def _atoms(self, elements: list[Element]) -> list[_Text | Item]:
@@ -171,7 +183,7 @@ class _Reader:
         for element in elements:
             if element.name == "r":
                 atoms += self._run(element)
-            elif element.name in _ENCLOSING and (
+            elif _is_enclosing(element) and (
                 holder := element.child("sdtContent") or element
             ).children("r", *_ENCLOSING):
                 content = [one for one in holder.children() if not one.name.endswith("Pr")]
@@ -222,7 +234,9 @@ class _Reader:
             code, name=element.attributes.get(f"{element.prefix}fldCharType", element.name)
         )
         if element.name in ("tab", "ptab", "br", "cr", "oMathPara"):
-            item = Tag(code, "break")
+            item = Tag(
+                code, "break", "line" if element.name == "br" and not element.attributes else ""
+            )
         elif element.name in ("t", "oMath", "fldSimple", "fld"):
             item = Verbatim(code)
         if (
@@ -259,11 +273,17 @@ class _Reader:
             _run_of(one.run, one.text) if isinstance(one, _Text) else one.code for one in atoms
         ]
         opening = "".join(codes[:cut])
-        if cut < len(atoms) and re.search(r"\b(?:HYPERLINK|REF|TOC)\b", opening):
+        if cut < len(atoms) and _SHOWS_TEXT(opening):
             return [Tag(opening, "opening", name), *atoms[cut:-1], Tag(codes[-1], "closing", name)]
         if cut == len(atoms):  # it shows nothing, as an index entry does
             return [Tag(opening)]
         return [Verbatim("".join(codes))]
+
+
+def _is_enclosing(element: Element) -> bool:
+    return element.name in _ENCLOSING or (
+        element.name == "fldSimple" and bool(_SHOWS_TEXT(element.opening))
+    )
 
 
 def _run_of(opening: str, text: str) -> str:
@@ -278,7 +298,7 @@ def _written(passage: Passage, usual: str) -> str:
     # A range's start and end may have changed places, so they take theirs in the source's order.
     ranges = (one for one in passage.pieces if _is_range(one))
     written, run = [], usual
-    for piece in joined(passage.translation):
+    for piece in joined(rewrapped(passage.translation, passage.pieces)):
         if isinstance(piece, _Format):
             run = piece.code or usual
         elif isinstance(piece, str):

@@ -14,6 +14,8 @@ _BLOCKS = """address article aside audio base blockquote body br button canvas c
 BLOCKS = frozenset(_BLOCKS.split())
 _VOID = "area base br col embed frame hr img input link meta param source track wbr"
 VOID = frozenset(_VOID.split())
+_INLINE = "a abbr b big cite code del em font g i ins mark q s small span strong sub sup u"
+NAMES = BLOCKS | VOID | set(_INLINE.split())
 _CODE = {"code", "kbd", "samp", "tt", "var", "math", "svg", "pre", "script", "style", "textarea"}
 
 
@@ -26,7 +28,14 @@ def role_of(name: str, is_closing: bool, is_empty: bool) -> Role:
 def is_untranslated(name: str, attributes: Mapping[str, str | None]) -> bool:
     """Whether the element's content is code, or is marked as not to be translated."""
     is_marked = (attributes.get("translate") or "").lower() == "no"
-    return name in _CODE or is_marked or "notranslate" in (attributes.get("class") or "").split()
+    is_marked |= "notranslate" in (attributes.get("class") or "").split()
+    return name in _CODE or is_marked or (is_picture(name, attributes) and name != "img")
+
+
+def is_picture(name: str, attributes: Mapping[str, str | None]) -> bool:
+    """An icon's font draws the word in its element."""
+    kinds = attributes.get("class") or ""
+    return name in ("svg", "img") or "material-icons" in kinds or "material-symbols" in kinds
 
 
 def parted(pieces: Sequence[Piece]) -> list[Piece]:

@@ -42,9 +42,8 @@ _READERS = {
     "json": "bundles.read_bundle",
     "paragraphs": "paragraphs.read_paragraphs",
 }
-_UNWRITTEN = (
-    "pdf doc rtf odt ott pages pptx ppt odp xlsx xls ods epub idml ass ssa mo resx yaml yml"
-)
+_UNWRITTEN = """pdf doc rtf odt ott pages pptx ppt odp xlsx xls ods epub idml ass ssa resx yaml
+    yml toml strings stringsdict xcstrings properties ftl"""
 _CORPORA = "tmx xml sgm sgml csv jsonl ndjson parquet"  # whose sentences can be read, as lines
 _SIGNATURES = {b"%PDF-": "a PDF file", b"PK\x03\x04": "an archive, such as an Office file"}
 
@@ -95,7 +94,9 @@ def read_document(
         if content.startswith(signature):
             raise Error(f"it is {kind}, and no {format} file")
     own, mark = _own_encoding(content, format)
-    text = _decoded(content[len(mark) :], own or encoding)
+    text = _decoded(
+        content[len(mark) :], own if own and (mark or encoding == "utf-8") else encoding
+    )
     edits: list[Edit] = read(text, document)
     return lambda: mark + _encoded(spliced(text, edits), own or "utf-8", format)
 

@@ -10,15 +10,21 @@ from typing import NamedTuple
 
 from nc.documents.attributes import attributes_in
 from nc.documents.document import Document, Edit, Mark, Passage
-from nc.documents.elements import BLOCKS, VOID, is_untranslated, parted, role_of
-from nc.documents.wrapping import Wrap
+from nc.documents.elements import BLOCKS, VOID, is_picture, is_untranslated, parted, role_of
+from nc.documents.guessing import with_templates
+from nc.documents.wrapping import Wrap, with_wraps
 from nc.errors import Error
 from nc.text.languages import Language
 from nc.text.segment import Item, Piece, Tag, Verbatim
 
 _READ = {"alt", "title", "placeholder", "aria-label", "aria-description", "label", "summary"}
 _READ_META = re.compile(r"(?i)(?:og:|twitter:)?(?:description|keywords|title|image:alt)")
-_SELF_ENDING = {"li", "dt", "dd", "td", "th", "tr", "option"}  # which a sibling's start ends
+# The open elements that each of these ends, unless a list or a table has begun inside them.
+_ENDS = {"li": ["li"], "dt": ["dt", "dd"], "dd": ["dt", "dd"], "option": ["option"]}
+_ENDS |= {"td": ["td", "th"], "th": ["td", "th"], "tr": ["td", "th", "tr"]}
+_SCOPES = ("ul", "ol", "dl", "table")
+# The parser would end a template's code at its first ">".
+_CODE = re.compile(r"<\?(?:php|=)[^?]*+(?:\?(?!>)[^?]*+){0,50}+\?>|<%[^%]{0,5000}+%>|<!---?>")
 _LINE_BREAK = re.compile(r"((?<![ \t])[ \t]*+\r?\n[ \t\r\n]*+)")
 _SPACE = " \t\r\n"
 
@@ -61,7 +67,7 @@ class _Tokeniser(HTMLParser):
 def tokens_of(source: str) -> list[Token]:
     tokeniser = _Tokeniser(source)
     try:
-        tokeniser.feed(source)
+        tokeniser.feed(_CODE.sub(lambda code: f"<?{re.sub('.', '?', code[0][2:-1])}>", source))
     except AssertionError as error:  # which is how the library refuses a declaration
         raise Error(f"line {tokeniser.getpos()[0]}: {error}") from None
     if tokeniser.rawdata.startswith("<") and tokeniser.rawdata[1:].strip():
@@ -74,8 +80,9 @@ def tokens_of(source: str) -> list[Token]:
     ]
 
 
-def read_html(source: str, document: Document) -> list[Edit]:
-    reader, edits = HtmlReader(source, document), list[Edit]()
+def read_html(source: str, document: Document, reader: "HtmlReader | None" = None) -> list[Edit]:
+    """A `reader` that is given knows which elements are open from earlier text."""
+    reader, edits = reader or HtmlReader(source, document), list[Edit]()
     found = reader.pieces(tokens_of(source))
     for is_block, run in itertools.groupby(found, lambda one: _is_block(one[1])):
         own = list(run)
@@ -88,12 +95,16 @@ def read_html(source: str, document: Document) -> list[Edit]:
                 for start, end, text in reader.inner.get(piece, ())
             ]
             continue
-        raw = "".join(token.code for token, _ in own)
-        start, raw = own[0][0].start + len(raw) - len(raw.lstrip(_SPACE)), raw.strip(_SPACE)
-        inline = [piece for _, piece in own]
-        inline[0] = inline[0].lstrip(_SPACE) if isinstance(inline[0], str) else inline[0]
-        inline[-1] = inline[-1].rstrip(_SPACE) if isinstance(inline[-1], str) else inline[-1]
-        pieces = parted([one for piece in inline for one in _wrapped(piece)])
+        # Space at its edges stays where it is.
+        inline, raw = [piece for _, piece in own], "".join(token.code for token, _ in own)
+        start, last = own[0][0].start, inline[-1]
+        if isinstance(last, str):
+            inline[-1], raw = last.rstrip(_SPACE), raw.removesuffix(last) + last.rstrip(_SPACE)
+        if isinstance(first := inline[0], str):
+            space = len(first) - len(first.lstrip(_SPACE))
+            start, inline[0], raw = start + space, first[space:], raw[space:]
+        pieces = [one for piece in inline for one in _wrapped(piece)]
+        pieces = with_wraps(parted(pieces), lambda tag: tag.name == "br")
         inner = {
             one: reader.inner[one]
             for one in pieces
@@ -107,7 +118,7 @@ class HtmlReader:
     """Makes pieces of tokens. `inner` has the edits of each tag's attributes."""
 
     def __init__(self, source: str, document: Document) -> None:
-        self._source, self._document = source, document
+        self._document = document
         self.inner: dict[Item, list[Edit]] = {}
         self.escape = _escaper(source)
         self._opened: list[tuple[str, bool]] = [("", True)]  # and whether each is translated
@@ -123,7 +134,18 @@ class HtmlReader:
             whole = own[0]._replace(code="".join(token.code for token in own))
             is_block = any(token.name in BLOCKS for token in own)
             item = Tag(whole.code, "break", "block") if is_block else Verbatim(whole.code)
-            yield whole, Tag(whole.code) if own[0].name in ("svg", "img") and not is_block else item
+            item = Tag(whole.code) if is_picture(*own[0][3:]) and not is_block else item
+            if (
+                own[0].name in ("code", "pre", "kbd")
+                and item not in self.inner
+                and "translate" not in own[0].attributes
+            ):
+                self.inner[item] = list(self._attributes(own[0]))
+            yield whole, item
+
+    @property
+    def is_in_text(self) -> bool:
+        return self._opened[-1][1]
 
     def _is_translated(self, token: Token) -> bool:
         name, opened = token.name, self._opened
@@ -131,22 +153,27 @@ class HtmlReader:
             return self._close(name)
         if token.kind != "start":
             return opened[-1][1]
-        if (opened[-1][0] == "p" and name in BLOCKS - {"br"}) or opened[-1][
-            0
-        ] == name in _SELF_ENDING:
-            self._close(opened[-1][0])
-        language = token.attributes.get("lang") or token.attributes.get("xml:lang") or ""
-        if name == "html" and language:
+        if opened[-1][0] == "p" and name in BLOCKS - {"br"}:
+            self._close("p")
+        inside = (own for own, _ in reversed(opened[-20:] if name in _ENDS else ()))
+        for own in list(itertools.takewhile(lambda own: own not in _SCOPES, inside)):
+            if own in _ENDS[name]:
+                self._close(own)
+        attributes, is_page = token.attributes, name in ("html", "body")
+        language = attributes.get("lang") or attributes.get("xml:lang") or ""
+        if is_page and language:
             self._document.marks.append(Mark("source", language, "lang"))
         is_known = Language.named(language).is_known and self._document.source_language.is_known
-        is_foreign = is_known and name != "html" and not self._document.is_source(language)
-        is_translated = (opened[-1][1] or token.attributes.get("translate") == "yes") and not (
-            is_untranslated(name, token.attributes) or is_foreign
+        # A link to a translation names its language in that language.
+        is_foreign = is_known and (
+            "hreflang" in attributes or not self._document.is_source(language)
         )
+        is_kept = is_untranslated(name, attributes) or (is_foreign and not is_page)
+        is_translated = (opened[-1][1] or attributes.get("translate") == "yes") and not is_kept
         if name not in VOID and not token.code.endswith("/>"):
             opened.append((name, is_translated))
             self._counts[name] += 1
-        return is_translated or (name == "textarea" and opened[-2][1])
+        return is_translated or (name == "textarea" and opened[-1 - (opened[-1][0] == name)][1])
 
     def _close(self, name: str) -> bool:
         while True:
@@ -157,7 +184,10 @@ class HtmlReader:
 
     def _piece(self, token: Token) -> Piece:
         if token.kind in ("text", "other"):
-            return token.code if token.kind == "text" else Tag(token.code)
+            is_output = token.code.startswith(("<?=", "<%=", "<?php echo"))
+            return (
+                token.code if token.kind == "text" else (Verbatim if is_output else Tag)(token.code)
+            )
         role = role_of(token.name, token.kind == "end", token.code.endswith("/>"))
         tag = Tag(
             token.code, role, "block" if role == "break" and token.name != "br" else token.name
@@ -228,5 +258,9 @@ def _wrapped(piece: Piece) -> Iterator[Piece]:
     if isinstance(piece, Item):
         yield piece
         return
-    for i, part in enumerate(_LINE_BREAK.split(piece)):
-        yield Wrap(part) if i % 2 else html.unescape(part).replace("\t", " ")
+    for one in with_templates(piece):
+        if isinstance(one, Item):
+            yield one
+            continue
+        for i, part in enumerate(_LINE_BREAK.split(one)):
+            yield Wrap(part) if i % 2 else html.unescape(part).replace("\t", " ")

@@ -1,5 +1,6 @@
 """Refusing a document that is in other languages than the system's."""
 
+import textwrap
 from collections import Counter
 from functools import cache
 from typing import Any
@@ -8,7 +9,7 @@ from nc.documents.document import Document
 from nc.errors import Error
 from nc.text.languages import Language
 
-_SAMPLES, _LEAST_LETTERS = 40, 25  # passages that are asked, and the letters that each needs
+_PASSAGES, _SAMPLE_CHARACTERS = 100, 200
 _ENOUGH_LETTERS, _MOST_OF_THEM = 80, 0.8
 
 
@@ -28,8 +29,10 @@ def check_languages(document: Document) -> None:
 
 def _other_language(document: Document) -> Language | None:
     texts = (" ".join(p for p in one.pieces if isinstance(p, str)) for one in document.passages)
-    long = [text[:500] for text in texts if sum(map(str.isalpha, text[:500])) >= _LEAST_LETTERS]
-    samples = long[:: 1 + len(long) // _SAMPLES]
+    own = [text[:500] for text in texts if any(map(str.isalpha, text))]
+    own = own[:: 1 + len(own) // _PASSAGES]
+    # Short messages say more together.
+    samples = textwrap.wrap(" ".join(own), _SAMPLE_CHARACTERS)[:_PASSAGES]
     if sum(map(len, samples)) < _ENOUGH_LETTERS:
         return None
     identifier, ours = _identifier(), document.source_language.code
@@ -56,6 +59,9 @@ def _identifier() -> Any:
 def _refusal(cause: str, found: Language, side: str, document: Document) -> Error:
     source, target = document.source_language, document.target_language
     is_swapped = found.code == (target if side == "source" else source).code
+    is_swapped &= len({Language.named(one.language).code for one in document.marks}) == len(
+        {one.side for one in document.marks}
+    )
     advice = "translate it in the other direction" if is_swapped else "use another system"
     return Error(
         f"{cause}, and this system translates {source.name or source.code} to "

@@ -3,32 +3,42 @@
 import bisect
 import html
 import itertools
-import json
 import re
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache, partial
 from typing import Any
 
-import yaml
+import regex
 from markdown_it import MarkdownIt
 from markdown_it.token import Token
+from mdit_py_plugins.admon import admon_plugin
+from mdit_py_plugins.deflist import deflist_plugin
 from mdit_py_plugins.dollarmath import dollarmath_plugin
 from mdit_py_plugins.footnote import footnote_plugin
 from mdit_py_plugins.front_matter import front_matter_plugin
 
-from nc.documents.document import Document, Edit, Mark, Passage
+from nc.documents.document import Document, Edit, Passage
+from nc.documents.front_matter import read_front_matter, read_toml_front_matter
+from nc.documents.guessing import marked_up
 from nc.documents.html import HtmlReader, read_html, tokens_of
 from nc.documents.wrapping import Wrap
-from nc.errors import Error, first_line
+from nc.errors import Error
 from nc.text.segment import Item, Piece, Tag, Verbatim
 
-_READ_FIELDS = {"title", "subtitle", "description", "summary", "excerpt", "sidebar_label"}
 _TITLE = re.compile(r"""\s(?:"((?:[^"\\]|\\.)+)"|'([^']+)')\s*\)?\s*\Z""")
 # What the tools around Markdown give a meaning: alerts, anchors, templates and directives.
 _EXTENSION = re.compile(
-    r"^\[![A-Z]+\]|\{[#:.][^{}]*+\}|\{\{?[%<][^{}]*+\}\}?|^(?::::|!!!)+ ?[\w-]*", re.M
+    r"(?m)^\[(?:![A-Z]+|TOC)\]|\{[#:.][^{}]*+\}|\{\{?[%<][^{}]*+\}\}?|^:::++ ?[\w-]*+\[?"
+    r"|^\*\[[^][]*+\]:|^import \S.* from ['\"].*|^=== "
 )
+# Code that the parser doesn't know: Hugo's front matter, Liquid's and Hugo's blocks, and maths.
+_BLOCK = regex.compile(
+    r"(?s)\A\+\+\+\s.*?\n\+\+\+|(?<=^|\n)\$\$(?:(?!\n\s*\n)[^$]){1,5000}+\$\$(?=[ \r]*(?:\n|$))"
+    r"|(?<=^|\n)\{\{?[%<]-? *(highlight|raw|comment)\b(?:(?!\1).)*+(?<=end|/ ?)\1[^{}]{0,9}\}\}?"
+)
+_TEMPLATE = re.compile(r"(?<=\{[{%])(?:[^{}\n]|\{\{[^{}\n]{0,100}+\}\}){0,500}+(?=\})")
 _BLOCK_START = re.compile(r"\A(\d*)((?<=\d)[.)](?= )|(?<!\d)(?:[-+#](?= )|>))")
 _SPECIAL = "\\`*_[]<|~&$"
 
@@ -42,30 +52,46 @@ def read_markdown(source: str, document: Document) -> list[Edit]:
 class _Reader:
     def __init__(self, source: str, document: Document) -> None:
         self._source, self._document = source, document
+        # The parser reads blanks for those blocks, and one word for what a template's tag holds.
+        masked = _BLOCK.sub(lambda block: re.sub(r"[^\r\n]", " ", block[0]), source)
+        self._masked = _TEMPLATE.sub(
+            lambda inner: inner[0][:1].strip().ljust(len(inner[0]), "x"), masked
+        )
         self._starts = [0, *(one.end() for one in re.finditer(r"\r\n?|\n", source)), len(source)]
-        self._html = HtmlReader("", document)
+        self._html = HtmlReader("é", document)
         self._inner = self._html.inner
 
     def edits(self) -> Iterator[Edit]:
-        source, position, is_in_table = self._source, 0, False
-        toml = re.match(r"(?s)\+\+\+\r?\n.*?\n\+\+\+", source)  # Hugo's front matter
-        for token in _parser().parse(source):
+        source, position = self._source, 0
+        is_in_table = is_untitled = False
+        yield from read_toml_front_matter(source, self._document)
+        for token in _parser().parse(self._masked):
             is_in_table = token.type == "table_open" or (
                 is_in_table and token.type != "table_close"
             )
-            if not token.map or (start := self._starts[token.map[0]]) < (toml.end() if toml else 0):
+            if not token.map:
                 continue
+            start = self._starts[token.map[0]]
             raw = source[start : self._starts[token.map[1]]] if token.type != "inline" else ""
             if token.type == "front_matter":
-                yield from self._front_matter(raw)
-            elif token.type == "html_block" and raw.split() == token.content.split():
-                yield from (
-                    Edit(start + a, start + b, text)
-                    for a, b, text in read_html(raw, self._document)
-                )
+                yield from read_front_matter(raw, self._document)
+            elif token.type == "html_block":
+                # What a quote or a list puts before its lines is no text of the block's.
+                opening = raw.find("<")
+                if "\n" not in raw.strip() or ">" not in raw[:opening]:
+                    with suppress(Error):  # a comment may go on in the next block
+                        edits = read_html(raw[opening:], self._document, self._html)
+                        yield from (
+                            Edit(start + opening + a, start + opening + b, text)
+                            for a, b, text in edits
+                        )
             elif token.type == "definition":
                 yield from self._title(raw, start)
-            elif token.type == "inline" and token.content:
+            elif token.type == "inline" and is_untitled:
+                is_untitled = False
+            elif token.type == "admonition_title_open":  # without one, it is named by its kind
+                is_untitled = '"' not in source[start : self._starts[token.map[0] + 1]]
+            elif token.type == "inline" and token.content and self._html.is_in_text:
                 position = max(position, start)
                 if edit := self._inline(token, position if is_in_table else None):
                     position = edit.end
@@ -76,11 +102,11 @@ class _Reader:
         assert token.map
         content, starts, places = token.content, [0], []
         for number, line in enumerate(content.split("\n"), token.map[0]):
-            text, bounds = line.strip(), self._starts[number : number + 2]
+            text, bounds = line.strip(), self._starts[number : number + 2] or [0, 0]
             if cell is None:
-                place = self._source.rfind(text, *bounds)
+                place = self._masked.rfind(text, *bounds)
             else:
-                place = self._source.find(text.replace("|", "\\|"), cell, bounds[1])
+                place = self._masked.find(text.replace("|", "\\|"), cell, bounds[1])
             if place < 0:
                 return None
             places.append(place - line.index(text))
@@ -88,7 +114,8 @@ class _Reader:
 
         def raw(start: int, end: int) -> str:
             if cell is not None:
-                return content[start:end].replace("|", "\\|")
+                first, last = (places[0] + i + content.count("|", 0, i) for i in (start, end))
+                return self._source[first:last]
             lines = (bisect.bisect(starts, place) - 1 for place in (start, end))
             first, last = (
                 places[n] + place - starts[n] for n, place in zip(lines, (start, end), strict=True)
@@ -136,6 +163,7 @@ class _Reader:
                 )
             elif token.type.endswith("break"):
                 is_soft = token.type == "softbreak" and not _EXTENSION.match(content, end)
+                is_soft &= not _EXTENSION.match(content, content.rfind("\n", 0, start) + 1)
                 yield start, end, Wrap(code) if is_soft else Tag(code, "break")
             elif token.type == "text_special":
                 is_letter = token.content.isalpha()
@@ -186,16 +214,10 @@ class _Reader:
 
     def _image(self, token: Token, code: str) -> Tag:
         tag, alt = self._with_title(Tag(code)), token.content
-        is_plain = all(one.type == "text" for one in token.children or ())
-        if (
-            alt
-            and is_plain
-            and code.startswith(f"![{alt}]")
-            and code[len(alt) + 3 :] not in ("", "[]")
-        ):
-            edits = self._inner.setdefault(tag, [])
-            if all(edit.start != 2 for edit in edits):
-                edits.append(self._document.edit(2, Passage([alt], _escaper(alt), alt)))
+        is_inline = code.startswith(f"![{alt}]") and code[len(alt) + 3 :] not in ("", "[]")
+        edits = self._inner.setdefault(tag, [])
+        if alt and is_inline and all(edit.start != 2 for edit in edits):
+            edits.append(self._document.edit(2, Passage(marked_up(alt).pieces, _escaper(alt), alt)))
         return tag
 
     def _with_title(self, tag: Tag) -> Tag:
@@ -210,36 +232,6 @@ class _Reader:
                 [text.replace(f"\\{quote}", quote)], lambda t: t.replace(quote, f"\\{quote}"), text
             )
             yield self._document.edit(offset + title.start(title.lastindex), passage)
-
-    def _front_matter(self, raw: str) -> Iterator[Edit]:
-        try:
-            fields = yaml.compose(raw[: raw.rstrip().rindex("\n")], yaml.SafeLoader)
-        except (yaml.YAMLError, ValueError, RecursionError) as error:
-            raise Error(f"its front matter is not valid YAML: {first_line(error)}") from None
-        for key, value in fields.value if isinstance(fields, yaml.MappingNode) else ():
-            start, end = value.start_mark.index, value.end_mark.index
-            if (
-                not isinstance(value, yaml.ScalarNode)
-                or start < key.end_mark.index
-                or raw[start:][:1] == "&"
-            ):
-                continue
-            if key.value in ("lang", "language") and value.value:
-                self._document.marks.append(Mark("source", value.value, key.value))
-                yield from self._document.relabelled(start + bool(value.style), value.value)
-            elif str(key.value) in _READ_FIELDS and value.tag.endswith(":str"):
-                text = raw[start:end].rstrip()
-                passage = self._document.add(Passage([value.value.strip()], raw=text))
-                yield Edit(start, start + len(text), partial(_as_yaml, passage, not value.style))
-
-
-def _as_yaml(passage: Passage, is_bare: bool) -> str:
-    text = passage.written()
-    if passage.is_unchanged or (
-        is_bare and yaml.safe_dump(text, allow_unicode=True, width=1 << 30).startswith(text)
-    ):
-        return text
-    return json.dumps(text, ensure_ascii=False)
 
 
 def _written(passage: Passage) -> str:
@@ -258,8 +250,9 @@ def _escaper(source: str) -> Callable[[str], str]:
 def _parser() -> MarkdownIt:
     parser = MarkdownIt("commonmark", {"inline_definitions": True, "maxNesting": 100})
     parser.enable(["table", "strikethrough"]).disable("text_join").use(front_matter_plugin)
+    parser.use(admon_plugin).use(deflist_plugin)
     parser.use(footnote_plugin, inline=False, move_to_end=False)
-    parser.use(dollarmath_plugin, allow_space=False, allow_digits=False)
+    parser.use(dollarmath_plugin, allow_space=False, allow_digits=False).disable("math_block")
     ruler = parser.inline.ruler
     for name, rule in zip(ruler.get_active_rules(), ruler.getRules(""), strict=True):
         ruler.at(name, partial(_with_places, rule))

@@ -1,15 +1,15 @@
 """A program's messages, which may hold markup, wrapped lines and plurals of their own."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 
 import regex
 from babel import Locale, localedata
 
 from nc.documents.guessing import marked_up
-from nc.documents.wrapping import Wrap
+from nc.documents.wrapping import with_wraps
 from nc.text.languages import Language
-from nc.text.segment import Piece
+from nc.text.segment import Piece, Tag
 
 _BRANCH = r"\s*+(?P<case>[=\w]++)\s*+(?P<text>\{(?:[^{}]++|(?&text))*+\})"
 _PLURAL = regex.compile(rf"\{{\s*+\w++\s*+,\s*+plural\s*+,(?:\s*+offset:\d++)?(?:{_BRANCH})++")
@@ -18,19 +18,12 @@ _DEEPEST = 8  # of the messages whose branches are added to
 
 def message_pieces(text: str, target: Language, escape: Callable[[str], str]) -> list[Piece]:
     """`escape` gives the items their code in the file."""
-    pieces = _with_wraps(marked_up(_with_plural_forms(text, target)).pieces)
+    pieces = with_wraps(marked_up(_with_plural_forms(text, target)).pieces, _is_newline)
     return [one if isinstance(one, str) else replace(one, code=escape(one.code)) for one in pieces]
 
 
-def _with_wraps(pieces: Sequence[Piece]) -> Iterator[Piece]:
-    """A line break between a word and one in lower case is inside a sentence."""
-    for i, piece in enumerate(pieces):
-        if str(piece) in ("\n", "\r\n") and 0 < i < len(pieces) - 1:
-            before, after = str(pieces[i - 1]), str(pieces[i + 1])
-            goes_on = after[:1].islower() or len(before) > 50
-            if goes_on and after[:1].isalpha() and (before[-1:].isalnum() or before[-1:] == ","):
-                piece = Wrap(str(piece))
-        yield piece
+def _is_newline(tag: Tag) -> bool:
+    return tag.code in ("\n", "\r\n")
 
 
 def _with_plural_forms(text: str, target: Language) -> str:

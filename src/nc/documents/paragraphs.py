@@ -6,6 +6,7 @@ from functools import partial
 
 from nc.documents.document import Document, Edit, Passage
 from nc.documents.guessing import marked_up
+from nc.documents.wrapping import goes_on
 
 # Quote marks and indentation, a list's mark, and the text.
 _LINE = re.compile(r"(?m)^((?:[ \t]*+>)*+[ \t]*+)((?:[-*+•]|\d{1,3}[.)]) ++)?(.*\S)?.*$")
@@ -18,7 +19,7 @@ def read_paragraphs(source: str, document: Document) -> list[Edit]:
     width = max(_LEAST_WIDTH, lengths[len(lengths) * 9 // 10])  # a long address is no measure
     paragraphs: list[list[re.Match[str]]] = []
     for before, line in zip([None, *lines], lines, strict=False):
-        if before and before[3] and line[3] and _goes_on(before, line, width):
+        if before and before[3] and line[3] and _is_wrapped(before, line, width):
             paragraphs[-1].append(line)
         elif line[3]:
             paragraphs.append([line])
@@ -32,16 +33,16 @@ def read_paragraphs(source: str, document: Document) -> list[Edit]:
     return edits
 
 
-def _goes_on(before: re.Match[str], line: re.Match[str], width: int) -> bool:
+def _is_wrapped(before: re.Match[str], line: re.Match[str], width: int) -> bool:
     """Whether the line is there only because the one before was full."""
     if before[1].count(">") != line[1].count(">") or "\t" in before[3] + line[3]:
         return False
     is_full = len(before[0]) + len(line[3].split()[0]) >= 0.85 * width and before[3][-1] != ":"
-    is_inside = before[3][-1].isalnum() or (before[3][-1] == "," and len(before[0]) > width / 2)
+    is_greeting = before[3][-1] == "," and len(before[0]) < width / 2
     if line[2]:  # a number that starts a line may be a date's
         return is_full and before[3][-1].islower() and line[2][0].isdigit() and not before[2]
     has_words = any(map(str.isalpha, before[3])) and any(map(str.isalnum, line[3]))
-    return has_words and (is_full or (is_inside and line[3][0].islower()))
+    return has_words and (is_full or (goes_on(before[3], line[3]) and not is_greeting))
 
 
 def _wrapped(passage: Passage, lines: list[re.Match[str]], width: int) -> str:

@@ -16,7 +16,9 @@ from nc.documents.messages import message_pieces
 from nc.errors import Error
 from nc.text.segment import Piece, Verbatim
 
-_LINE = re.compile(r'\s*(?:#.*|msgstr\[\d\]|(?:msg\w+(?:\[\d+\])? +)?"(?:[^"\\]++|\\.)*+")?\s*')
+_LINE = re.compile(
+    r'\s*+(?:#.*|msgstr\[\d\]|(msg\w++(?:\[\d++\])?)?\s*+("(?:[^"\\]++|\\.)*+"))?\s*+'
+)
 _COUNT = re.compile(r"(%(?:\d+\$|\(\w+\))?'?l{0,2}[diun]|\{(?:0|n|count|num\w*)\})")
 _ACCELERATOR = re.compile(r"(?<!\S)(?=[&_]?[^\W\d_a-z])[^\W\d_]*([&_])(?=[^\W\d_]+[.:…]*(?!\S))")
 _PLURAL_FORMS = re.compile(r"\s*nplurals\s*=\s*([1-9])\s*;\s*plural\s*=([^;]+);?\s*")
@@ -38,12 +40,14 @@ class _Entries(Catalog):
 
 def read_po(source: str, document: Document) -> list[Edit]:
     lines = source.split("\n")
+    spaced = []  # as Babel needs them
     for number, line in enumerate(lines, 1):
-        if not _LINE.fullmatch(line):
+        if not (found := _LINE.fullmatch(line)):
             raise Error(f"line {number} is neither a comment nor a keyword with a quoted string")
+        spaced.append(f"{found[1]} {found[2]}" if found[1] else line)
     catalogue = _Entries()
     try:
-        pofile.PoFileParser(catalogue, ignore_obsolete=True, abort_invalid=True).parse(lines)
+        pofile.PoFileParser(catalogue, ignore_obsolete=True, abort_invalid=True).parse(spaced)
     except pofile.PoFileError as error:
         raise Error(f"line {error.lineno + 1}: {str(error).rpartition(' on ')[0]}") from None
     except (ValueError, IndexError):
@@ -58,17 +62,21 @@ class _Reader:
         self._newline = "\r\n" if lines[0].endswith("\r") else "\n"
 
     def edits(self, entries: list[Message]) -> Iterator[Edit]:
-        header = next((one for one in entries if not (one.id or one.context) and one.string), None)
+        header = next((one for one in entries if not (one.id or one.context)), None)
         fields = dict(re.findall(r"(?m)^([\w-]+): *(.*)$", str(header.string) if header else ""))
         for side, field in (("target", "Language"), ("source", "X-Source-Language")):
             if language := fields.get(field, "").partition("@")[0].strip():
                 self._document.marks.append(Mark(side, language, field))
-        empty = [one for one in entries if one.id and not any(one.string or ())]
+        untranslated = [one for one in entries if one.id and not any(one.string or ())]
         target, forms = self._document.target_language, fields.get("Plural-Forms", "")
         # A template's plural forms are those of its own language.
-        is_template = not fields.get("Language") and len(empty) + bool(header) == len(entries)
+        is_template = not fields.get("Language") and len(untranslated) + bool(header) == len(
+            entries
+        )
         if is_template or not _examples(forms):
             forms = get_plural(target.code if localedata.exists(target.code) else "en").plural_forms
+        examples = _examples(forms)
+        empty = [one for one in entries if one.id and not all(_strings(one)[: len(examples)])]
         changes = {"Language": fields.get("Language") or target.tag.replace("-", "_")}
         if "Plural-Forms" in fields or any(one.pluralizable for one in empty):
             changes["Plural-Forms"] = forms
@@ -78,7 +86,6 @@ class _Reader:
             yield from self._header(
                 header, {k: v for k, v in changes.items() if v != fields.get(k)}
             )
-        examples = _examples(forms)
         for entry in empty:
             yield from self._filled(entry, examples)
 
@@ -96,31 +103,36 @@ class _Reader:
         ):
             if line := lines.pop(field[1], None):
                 yield Edit(start + field.start(), start + field.end(), line[1:-1])
-        added = ['"\\n"'] * (not str(header.string).endswith("\n") and bool(lines)) + [
+        added = ['"\\n"'] * (str(header.string)[-1:] not in ("", "\n") and bool(lines)) + [
             *lines.values()
         ]
         yield Edit(stop, stop, "".join(self._newline + line for line in added))
 
     def _filled(self, entry: Message, examples: list[list[int]]) -> Iterator[Edit]:
-        if isinstance(entry.id, str):
-            forms = {"msgstr": self._form(entry.id, None)}
-        else:
-            texts = (_text_for(own, *entry.id[:2]) for own in examples)
-            forms = {f"msgstr[{i}]": self._form(*text) for i, text in enumerate(texts)}
+        texts: dict[str, tuple[str, int | None]] = {"msgstr": (str(entry.id), None)}
+        if not isinstance(entry.id, str):
+            texts = {
+                f"msgstr[{i}]": _text_for(own, *entry.id[:2]) for i, own in enumerate(examples)
+            }
+        given = dict(zip(texts, _strings(entry), strict=False))
+        forms = {key: self._form(*text) for key, text in texts.items() if not given[key]}
 
         def translations() -> str:
-            strings = (
-                f"{key} {pofile.normalize(form.text(), width=0)}" for key, form in forms.items()
-            )
-            return "\n".join(strings).replace("\n", self._newline)
+            strings = {key: given[key] or forms[key].text() for key in texts}
+            lines = (f"{key} {pofile.normalize(text, width=0)}" for key, text in strings.items())
+            return "\n".join(lines).replace("\n", self._newline)
 
         def comment() -> str:
             is_doubtful = any(form.passage.is_doubtful for form in forms.values())
             return f"# {DOUBT}{self._newline}" * is_doubtful
 
+        # The entry starts at the first line with text after the one before.
         keyword = first = (entry.lineno or 1) - 1
-        while first and self._lines[first - 1].strip() and not self._is_of_earlier(first - 1):
-            first -= 1
+        for number in reversed(range(keyword)):
+            line = self._lines[number].lstrip()
+            if line.startswith(("msgstr", "#~")):
+                break
+            first = number if line.startswith(("#", "msgctxt")) else first
         yield Edit(self._starts[first], self._starts[first], comment)
         heads = {i: self._lines[i].lstrip()[:2] for i in range(first, keyword + 1)}
         if flags := [i for i, head in heads.items() if head == "#,"]:
@@ -141,14 +153,10 @@ class _Reader:
         pieces: list[Piece] = []
         for piece in message_pieces(text, self._document.target_language, str):
             parts = _COUNT.split(piece) if isinstance(piece, str) and count is not None else [piece]
-            pieces += [Verbatim(str(one), count) if i % 2 else one for i, one in enumerate(parts)]
+            pieces += [
+                Verbatim(str(one), str(count)) if i % 2 else one for i, one in enumerate(parts)
+            ]
         return _Form(self._document.add(Passage(pieces, raw=text)), key)
-
-    def _is_of_earlier(self, number: int) -> bool:
-        """Whether that line belongs to the entry before, as a blank line may be missing."""
-        while self._lines[number].lstrip().startswith('"'):
-            number -= 1
-        return self._lines[number].lstrip().startswith(("msgstr", "#~"))
 
     def _translations(self, entry: Message) -> tuple[int, int]:
         """The first line of an entry's msgstr, and the one after its last."""
@@ -178,6 +186,10 @@ class _Form(NamedTuple):
         found = (re.search(rf"(?i)(?<![%{{\\]){one}", text) for one in (letter, r"[^\W\d_]"))
         place = next((one.start() for one in found if one), 0)
         return text[:place] + sign + text[place:]
+
+
+def _strings(entry: Message) -> list[str]:
+    return [entry.string] if isinstance(entry.string, str) else list(entry.string or ())
 
 
 def _text_for(numbers: list[int], singular: str, plural: str) -> tuple[str, int]:

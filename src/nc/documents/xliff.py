@@ -24,6 +24,7 @@ _REVIEW = {
     1: {"state": "needs-review-translation", "state-qualifier": "mt-suggestion"},
     2: {"state": "translated", "subState": "mt:needs-review"},
 }
+_ELEMENT = "\ufffc"
 _INDENTED_BREAK = re.compile(r"(?<=\S) *\n[ \t]+(?=\S)")
 
 
@@ -38,9 +39,17 @@ def read_xliff(source: str, document: Document) -> list[Edit]:
     return [edit for file in root.children("file") for edit in reader.file(file, *languages)]
 
 
+def _is_locked(unit: Element) -> bool:
+    """As Trados and memoQ mark it."""
+    marks = [one.attributes.get("locked") for one in unit.descendants("seg")]
+    return "mq:locked" in unit.attributes or (bool(marks) and set(marks) == {"true"})
+
+
 class _Reader:
     def __init__(self, source: str, document: Document) -> None:
         self._source, self._document = source, document
+        self._marker: str | None = None  # the id of the one that has begun a protected stretch
+        self._keeps_spaces = False
 
     def file(self, file: Element, source_mark: str, target_mark: str) -> Iterator[Edit]:
         for side, mark in (("source", source_mark), ("target", target_mark)):
@@ -57,8 +66,9 @@ class _Reader:
         if element.name not in ("trans-unit", "unit"):
             for child in element.children("file", "body", "group", "trans-unit", "unit"):
                 yield from self._units(child, is_translated)
-        elif is_translated and own.get("approved") != "yes":
-            known = len(self._document.passages)
+        elif is_translated and own.get("approved") != "yes" and not _is_locked(element):
+            known, self._marker = len(self._document.passages), None
+            self._keeps_spaces = 'xml:space="preserve"' in self._source[element.start : element.end]
             if element.name == "trans-unit":
                 yield from self._filled(element, 1)
             for segment in element.children("segment"):
@@ -91,7 +101,11 @@ class _Reader:
         sources = {one.attributes.get("mid"): one for one in source.descendants("mrk")}
         for one in target.descendants("mrk"):
             is_segment = one.attributes.get("mtype") == "seg"
-            if is_segment and not one.content and (own := sources.get(one.attributes.get("mid"))):
+            if (
+                is_segment
+                and self._is_empty(one)
+                and (own := sources.get(one.attributes.get("mid")))
+            ):
                 yield self._filling(one, self._passage(own))
 
     def _new_target(self, source: Element, version: int) -> Edit:
@@ -137,10 +151,8 @@ class _Reader:
         pieces = joined(self._pieces(source))
         for i, piece in enumerate(pieces):
             # A code that stands apart from the words around it stands for one itself.
-            before, after = (
-                str(pieces[i - 1]) if i else " ",
-                "".join(map(str, pieces[i + 1 : i + 2])),
-            )
+            before = str(pieces[i - 1]) if i else " "
+            after = "".join(map(str, pieces[i + 1 : i + 2]))
             is_apart = before[-1:] in ' („"“' and not after[:1].isalnum() and after[:1] != "<"
             if isinstance(piece, Tag) and piece.name == "placeholder" and is_apart:
                 pieces[i] = Verbatim(piece.code)
@@ -148,46 +160,42 @@ class _Reader:
 
     def _pieces(self, parent: Element) -> Iterator[Piece]:
         """The text's own markup is looked for with a character in the place of each element."""
-        inner: list[list[Piece]] = []
-        text, protected = "", None
-        for one in parent.content:
-            if isinstance(one, str):
-                text += "" if protected else one
-            elif (
-                one.name == "sm"
-                and one.attributes.get("translate") == "no"
-                and not protected
-                and any(
-                    end.attributes.get("startRef") == one.attributes.get("id")
-                    for end in parent.children("em")
-                )
-            ):
-                protected = one
-            elif not protected:
-                text += "\ufffc"
-                inner.append(self._element(one, parent))
-            elif one.attributes.get("startRef") == protected.attributes.get("id"):
-                text += "\ufffc"
-                inner.append([Verbatim(self._source[protected.start : one.end])])
-                protected = None
-        remaining = iter(inner)
-        for piece in message_pieces(
-            _INDENTED_BREAK.sub(" ", text), self._document.target_language, escape
-        ):
+        content = list(self._inline(parent))
+        text = "".join(one if isinstance(one, str) else _ELEMENT for one in content)
+        text = text if self._keeps_spaces else _INDENTED_BREAK.sub(" ", text)
+        elements = (one for one in content if not isinstance(one, str))
+
+        def code(_: object) -> str:
+            return "".join(escape(p) if isinstance(p, str) else p.code for p in next(elements, []))
+
+        for piece in message_pieces(text, self._document.target_language, escape):
             if isinstance(piece, Item):
-                code = re.sub(
-                    "\ufffc",
-                    lambda _: "".join(
-                        escape(p) if isinstance(p, str) else p.code for p in next(remaining, [])
-                    ),
-                    piece.code,
-                )
-                yield replace(piece, code=code)
+                yield replace(piece, code=re.sub(_ELEMENT, code, piece.code))
                 continue
-            first, *others = piece.split("\ufffc")
+            first, *others = piece.split(_ELEMENT)
             yield first
             for other in others:
-                yield from [*next(remaining, []), other]
+                yield from [*next(elements, []), other]
+
+    def _inline(self, parent: Element) -> Iterator[str | list[Piece]]:
+        """Text, and each element's pieces. XLIFF 2 can protect what lies between two markers."""
+        start = parent.content_start
+        for one in parent.content:
+            if isinstance(one, str):
+                yield "" if self._marker else one.replace(_ELEMENT, "")
+            elif (
+                self._marker is None
+                and one.name == "sm"
+                and one.attributes.get("translate") == "no"
+            ):
+                self._marker, start = one.attributes.get("id", "?"), one.start
+            elif self._marker is None:
+                yield self._element(one, parent)
+            elif one.attributes.get("startRef") == self._marker:
+                self._marker = None
+                yield [Verbatim(self._source[start : one.end])]
+        if self._marker:  # it goes on in the unit's next segment
+            yield [Verbatim(self._source[start : parent.content_end])]
 
     def _element(self, element: Element, parent: Element) -> list[Piece]:
         own, whole = element.attributes, self._source[element.start : element.end]

@@ -74,12 +74,13 @@ class Checker:
 
     def is_counting(self, part: Part) -> bool:
         """Whether it has a number. Only then is a model apt to invent one in words."""
-        return any(one.weight != "hint" for one in self.quantities(part))
+        found = self.quantities(part) if self.source.words.spellings(3) else ()
+        return any(one.weight != "hint" or (one.value or 0) > 2 for one in found)
 
     def unfounded_words(self, part: Part) -> list[str]:
         """The number words that a translation with placeholders would be inventing."""
         own = read_quantities(" _ ".join(part.texts), self.source)
-        if not (self.source.words.spellings(3) and self.is_counting(part)):
+        if not self.is_counting(part):
             return []
         values = (value for value in _SPELLED if all(value not in one.values for one in own))
         return [word for value in values for word in self.target.words.spellings(value)]
@@ -99,7 +100,13 @@ class Checker:
         return is_given or any(self.agree(one, added, part.source, text) for one in others)
 
     def _quantities(self, part: Part) -> list[Quantity]:
-        return read_quantities(blanked(part.source, (at for _, at in _copied(part))), self.source)
+        found = read_quantities(blanked(part.source, (at for _, at in _copied(part))), self.source)
+        for one in found:  # we can't demand what we can't read in the target language
+            one.weight = (
+                one.weight if one.weight == "digits" or self.target.words.spellings(3) else "hint"
+            )
+            one.units = one.units if self.target.locale or not one.unit[3:] else ()
+        return found
 
 
 def _copied(part: Part) -> list[tuple[Span, Place]]:

@@ -17,14 +17,18 @@ class Conventions(NamedTuple):
 
     variants: str = ""  # locales whose names for units and magnitudes are met too
     units: Mapping[str, str] = {}  # further names, and the units that they may mean
-    inflections: str = ""  # of the names of units
+    magnitudes: Mapping[str, int] = {}
+    inflections: str = ""  # of the names of units and magnitudes
+    below_zero: str = ""  # without its spaces, as the next one
+    and_a_half: str = ""
     labels: str = ""  # words after which 2.1 is a label
     conjunction: str = ""  # as in "two hundred and one"
     number_words: Mapping[str, float] = {}  # that stand for a number without spelling one
     derivations: str = ""  # a pattern for the endings that make another word of a number's
     decades: str = ""  # the ending in "1990s"
     o_clock: str = ""
-    before_hours: Mapping[str, int] = {}  # and the minutes that they add
+    periods: Mapping[str, str] = {}
+    hours: Mapping[str, int] = {}  # what may come before an hour, and the minutes that it adds
     ordinal_letters: int = 0  # how many of its word's last letters follow an ordinal's digits
     before_ordinals: str = ""  # a pattern for the words that show "4." to be one
     inflected_ordinals: tuple[str, str] = ("", "")  # after this pattern, one has that ending
@@ -34,16 +38,19 @@ class Conventions(NamedTuple):
 
 _GERMAN = Conventions(
     units=dict.fromkeys(["stundenkilometer", "kmh"], "kilometer-per-hour")
-    | {"kilo": "kilogram", "qm": "square-meter", "prozentpunkt": "percent"},
+    | {"kilo": "kilogram", "qm": "square-meter", "h": "duration-hour"},
+    magnitudes={"tsd": 10**3, "mill": 10**6},
     inflections="n en e s",
+    below_zero="unternull minus",
+    and_a_half="einhalb",
     labels="version abschnitt kapitel absatz artikel ziffer punkt abbildung tabelle anlage nr §",
     conjunction="und",
-    number_words={"zwo": 2, "beide": 2, "beiden": 2, "anderthalb": 1.5, "eineinhalb": 1.5}
+    number_words={"zwo": 2, "beide": 2, "beiden": 2, "anderthalb": 1.5}
     | {"dutzend": 12, "mittag": 12, "jahrzehnt": 10, "jahrhundert": 100, "dritt": 3},
     derivations=r"\w{2,}ig(?:e[mnrs]?)?|mal|fach\w*|er(?:n|jahren?)?|e|s?t(?:el|ens)?",
     decades="er",
     o_clock="Uhr",
-    before_hours={"halb ": -30, "viertel nach ": 15, "viertel vor ": -15},
+    hours={"halb ": -30, "dreiviertel ": -15, "viertel nach ": 15, "viertel vor ": -15},
     before_ordinals=r"d(?:er|ie|as|en|em|es)|(?:a|i|zu|vo|bei)m|zur|ins"
     r"|(?:[mdsk]?ein|ihr|unser|eur|jed|dies)(?:e[mnrs]?)?",
     inflected_ordinals=(r"(?i)(?:[mn]|des|zur|[nr]er) $", "n"),
@@ -56,9 +63,12 @@ _ENGLISH = Conventions(
         "kilo": "kilogram",
         "ton": "tonne",
         "degree": "temperature-generic",
-        "percentage": "percent",
+        "lbs": "mass-pound",
     },
+    magnitudes={"mn": 10**6, "mln": 10**6, "bln": 10**9},
     inflections="s",
+    below_zero="belowzero below",
+    and_a_half="andahalf",
     labels="version section chapter paragraph clause article figure table release step item no §",
     conjunction="and",
     number_words={"both": 2, "twice": 2, "double": 2, "dozen": 12, "decade": 10, "century": 100}
@@ -67,7 +77,8 @@ _ENGLISH = Conventions(
     derivations="fold|s",
     decades="s",
     o_clock="o'clock",
-    before_hours={"half past ": 30, "quarter past ": 15, "quarter to ": -15},
+    periods={"tonight": "night"},
+    hours={"half past ": 30, "quarter past ": 15, "quarter to ": -15},
     ordinal_letters=2,
     articles=("a", "an", r"[aio]|e(?!u)|u(?!ni|s|r[ai]|t)"),
 )

@@ -1,5 +1,6 @@
 """How a language writes numbers, units, currencies and times of day, from the Unicode CLDR."""
 
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator
 from decimal import Decimal
@@ -19,6 +20,7 @@ from babel.units import format_unit
 
 from nc.protection.conventions import DOTTED_ORDINALS, conventions_of
 from nc.protection.number_words import NumberWords
+from nc.protection.spelling import LETTERS
 from nc.text.languages import Language
 
 _UNITS = """kilometer length-meter centimeter millimeter length-mile length-yard length-foot
@@ -27,10 +29,10 @@ _UNITS = """kilometer length-meter centimeter millimeter length-mile length-yard
     kilometer-per-hour temperature-generic celsius fahrenheit terabyte gigabyte megabyte kilobyte
     gigawatt megawatt kilowatt watt horsepower gigahertz megahertz hertz energy-kilowatt-hour
     percent permille duration-year duration-month duration-week duration-day duration-hour
-    duration-minute duration-second"""
+    duration-minute duration-second millisecond deciliter electric-volt"""
 # Other currencies' names are ordinary words too, such as "won" and "real".
 _CURRENCIES = "USD EUR GBP CHF JPY CNY INR RUB SEK NOK DKK PLN CZK TRY CAD AUD MXN"
-_COUNTS = (1, 2, 5)  # which show the plural forms of most languages
+_COUNTS = (1, 2, 3, 5)  # which show the plural forms of most languages
 _IGNORED = dict.fromkeys(map(ord, ".-'’ \xa0\u202f\u2009"))
 
 
@@ -52,12 +54,17 @@ class Notation:
         tables = [one.months["format"][w] for one in self._locales for w in ("wide", "abbreviated")]
         self.months = {name_key(name): month for table in tables for month, name in table.items()}
         self.words = NumberWords(language, self._magnitudes("long"), self.months)
-        self.magnitudes = self._magnitudes("short") | self._magnitudes("long")
+        self.magnitudes = {**self.conventions.magnitudes, **self._magnitudes("short")}
+        for name, scale in self.words.scales:
+            endings = ["", *self.conventions.inflections.split() * (scale > 1000)]
+            self.magnitudes |= {name + ending: scale for ending in endings if str(scale)[0] == "1"}
+        self.magnitudes |= self._magnitudes("long")
 
     @cached_property
     def symbols(self) -> dict[str, list[str]]:
         """The units and currencies that each symbol or code may mean, in any language."""
         found = defaultdict(list, {"$": ["USD", "CAD", "AUD", "MXN"], "us$": ["USD"]})
+        found |= {sign: ["XXX"] for sign in "₽₩₺₴₪฿₫₱"}  # the code for any other currency
         for code in _CURRENCIES.split():
             for symbol in {code, get_currency_symbol(code, "en")}:
                 found[name_key(symbol)].append(code)
@@ -76,19 +83,27 @@ class Notation:
         for (name, unit), ending in product(names, ["", *self.conventions.inflections.split()]):
             found[name + ending].append(unit)
         for name, unit in self._unit_names("short", self._locales):
-            found[name] += [unit] * (len(name) > 2)
+            found[name] += [unit] * (len(name.encode()) > 2)
         return {name: own for name, own in found.items() if own}
 
     @cached_property
     def periods(self) -> dict[str, str]:
         """The period of the day that each word names. A 24-hour language has no AM and PM."""
         has_suffix = self.locale and "H" not in self.locale.time_formats["short"].pattern
-        return {
+        return dict(self.conventions.periods) | {
             name_key(word): period.rstrip("12")
             for locale, context in product(self._locales, ("format", "stand-alone"))
             for period, word in locale.day_periods[context]["wide"].items()
             if has_suffix or period not in ("am", "pm") or not word.isascii()
         }
+
+    def periods_in(self, text: str) -> list[str]:
+        words = LETTERS.findall(text.lower()) if self.language.has_spaces else text
+        return [
+            period
+            for name, period in self.periods.items()
+            if name in words and name not in ("am", "pm")
+        ]
 
     def value(self, number: str) -> Decimal | None:
         """None for what is no number in this language, such as a date."""
@@ -100,12 +115,13 @@ class Notation:
         return Decimal(f"{digits}.{fraction}") if is_number else None
 
     def is_currency(self, symbol: str) -> bool:
-        return symbol == symbol.upper() and self.symbols.get(symbol.lower(), [""])[0].isupper()
+        is_known = self.symbols.get(symbol.lower(), [""])[0].isupper()
+        return is_known or "Sc" in map(unicodedata.category, symbol)
 
     def is_ordinal(self, digits: str, ending: str, rest: str) -> bool:
         """Whether the ending makes one of them. `rest` follows it in its sentence."""
         if ending == ".":
-            return self.has_dotted_ordinals and len(digits) < 4 and rest[:1] in tuple(" ,/-–")
+            return self.has_dotted_ordinals and len(digits) < 4 and rest in tuple(" ,/-–")
         is_ending = len(ending) > 1 or not self.conventions.decades  # else "22d" is a seat
         return is_ending and any(
             w.endswith(ending) for w in self.words.spellings(int(digits), True)
@@ -118,10 +134,11 @@ class Notation:
 
     def _magnitudes(self, length: Any) -> dict[str, int]:
         found = {}
-        for locale, power, count in product(self._locales, (3, 4, 6, 8, 9, 12), _COUNTS):
+        for locale, power, count in product(self._locales, range(3, 13), _COUNTS):
             text = format_compact_decimal(count * 10**power, format_type=length, locale=locale)
-            found[name_key(text.removeprefix(str(count)))] = 10**power
-        return {name: scale for name, scale in found.items() if name.isalpha()}
+            name = name_key(text.removeprefix(str(count)))
+            found[name] = 10**power
+        return {name: scale for name, scale in found.items() if name[:1].isalpha()}
 
     def _unit_names(self, length: Any, locales: list[Locale]) -> Iterator[tuple[str, str]]:
         for locale, unit, count in product(locales, _UNITS.split(), _COUNTS):

@@ -51,18 +51,23 @@ class NumberWords:
 
     def _read(self, letters: str) -> Spelled | None:
         """The number that `letters` spell, in lower case and without spaces or hyphens."""
-        for name, scale in self._scales * (letters not in self._small and len(letters) < 100):
+        half = self._conventions.and_a_half
+        if half and letters.endswith(half) and (whole := self.read(letters.removesuffix(half))):
+            return whole[0] + 0.5, "cardinal"
+        for name, scale in self.scales * (letters not in self._small and len(letters) < 100):
             head, found, tail = letters.partition(name)
             tail = tail.removeprefix(self._conventions.conjunction) or tail
             times = found and (self.read(head) if head else (1, ""))
             rest = times and (self.read(tail) if tail else (0, "cardinal" if head else "bare"))
             if times and rest and times[1] != "ordinal" and max(times[0] - 1000, rest[0]) < scale:
-                return times[0] * scale + rest[0], rest[1]
+                value = times[0] * scale + rest[0]
+                return value if value % 1 else int(value), rest[1]
         return self._small.get(letters)
 
     @cached_property
     def _small(self) -> dict[str, Spelled]:
-        return {
+        others = self._conventions.number_words.items()
+        return {word: (value, "cardinal") for word, value in others if value % 1} | {
             "".join(filter(str.isalpha, word)): (value, form)
             for form in ("ordinal", "cardinal")
             for value in range(100)
@@ -70,12 +75,19 @@ class NumberWords:
         }
 
     @cached_property
-    def _scales(self) -> list[tuple[str, int]]:
+    def scales(self) -> list[tuple[str, int]]:
         """Words such as "hundred", "doscientos" and "million", the largest first."""
         scales = dict(self._magnitudes) if self._rules else {}
+        myriad = next((name for name, scale in scales.items() if scale == 10**4), "")
         for value in (100, 1000, *range(200, 1000, 100)):
             for word in ("".join(filter(str.isalpha, one)) for one in self.spellings(value)):
                 if not any(word.rstrip("s").endswith(name) for name in scales):
                     ones = (one for one in self.spellings(1) if word.startswith(one))
                     scales[word.removeprefix(min(ones, key=len, default=""))] = value
+        # Chinese has no word of its own for ten million, but a thousand myriads.
+        scales |= {
+            name + myriad: scale * 10**4
+            for name, scale in scales.items()
+            if myriad and scale in (100, 1000)
+        }
         return sorted(scales.items(), key=lambda one: (-one[1], -len(one[0])))

@@ -131,7 +131,7 @@ class Placeholders:
         return {
             "number": numbers + names + nouns,
             "singular": self._single([(ones[0], (theirs.articles or ones[1:])[0]), ("1", "1")]),
-            "time": self._single((one, one) for one in times if one[0].isdigit()) + numbers,
+            "time": self._single((one, one) for one in times if one[-1].isdigit()) + numbers,
             "ordinal": self._single((a[0], b[0]) for a, b in spelled if a and b) + numbers,
             "and": self._single([(ours.conjunction or "&", theirs.conjunction)]) + names,
             "name": names + nouns + numbers,

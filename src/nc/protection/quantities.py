@@ -10,14 +10,24 @@ import regex
 from nc.protection.notation import Notation, name_key
 from nc.protection.spelling import LETTER
 
-_DIGITS = r"(?:\d{1,3}(?:[^\S\t]\d{3}(?![\d:]))++|\d++)(?:[.,:/'’]\d++)*+"
+_DIGITS = r"(?:\d{1,3}(?:[^\S\t]\d{3}(?![\d:]))++|\d++)(?:[.,:/'’٫٬]\d++)*+"
 _TOKEN = regex.compile(rf"([^\S\t]?-?)(?:({_DIGITS})(?:,[-–](?!\w))?|{LETTER}++|\S)", regex.V1)
-_WORD_BEFORE = regex.compile(r"(?r)(\p{Lu}{0,2}\p{Sc}|\p{L}{1,30}|[§_\p{Cn}])\.?\s?")
+# What may come before a number: a word or a span, a sign, and a currency. It is read backwards.
+_BEFORE = regex.compile(
+    r"(?r)(?:(?P<word>\p{L}{1,30}|[§_\p{Cn}])\.?\s?)?(?P<sign>(?<![^\s(])[-−–]|(?i:\bminus )|)"
+    r"(?:(?P<currency>\p{Lu}{0,2}\p{Sc}|\b\p{Lu}{3})\s?(?P<sign>[-−])?)?"
+)
 _YEAR_BEFORE = regex.compile(r"(?r)\b(\d\d)\d\d[-–/](\d\d)")
-_INNER_DOT = regex.compile(r"\.(?=,| \W?\w)")
 _TIME = regex.compile(r"([01]?\d|2[0-4])(?:[:.]([0-5]\d))?")
-_LATE = ("afternoon", "evening", "night")
-_LONGEST_NAME, _LONGEST_NUMBER = 6, 24  # in tokens, and in characters
+# The hours that each period of the day may have, and what makes them those of a 24-hour clock.
+_PERIODS = {
+    "am": {12: 0},
+    "pm": {hour: hour + 12 for hour in range(1, 12)},
+    "afternoon": {hour: hour + 12 for hour in range(1, 7)},
+    "evening": {hour: hour + 12 for hour in range(4, 12)},
+    "night": {hour: (hour + 12) % 24 for hour in range(6, 13)},
+}
+_LONGEST_NAME, _LONGEST_NUMBER = 8, 24  # in tokens, and in characters
 _MOST_IDIOMATIC = 20  # smaller words have other senses too, and "vierzehn Tage" are two weeks
 
 
@@ -44,10 +54,9 @@ class Quantity:
     def groups(self) -> tuple[int, ...]:
         """The whole numbers that it is written with, unless it has to stay in one piece."""
         whole = [(int(v),) for v in self.values if isinstance(v, Decimal) and v == int(v)]
-        is_loose = (
-            self.kind != "label" and self.scale == 1 and (" " in self.number or not self.unit)
-        )
-        return min([v for v in self.values if isinstance(v, tuple)] or whole or [()]) * is_loose
+        is_loose = self.kind != "label" and (" " in self.number or not self.unit)
+        own = [value for value in self.values if isinstance(value, tuple)] or whole
+        return min(own) if own and is_loose and self.scale == 1 else ()
 
 
 def read_quantities(text: str, notation: Notation) -> list[Quantity]:
@@ -58,13 +67,17 @@ def read_quantities(text: str, notation: Notation) -> list[Quantity]:
         if token.end() <= taken or not (token[2] or notation.words.hint(token[0][len(token[1]) :])):
             continue
         one = (_in_digits if token[2] else _in_words)(text, token, notation)
-        word = _WORD_BEFORE.match(text, taken, one.start)
-        if one.kind == "amount" and not _as_time(one, text, notation):
-            _add_measure(one, text, word, notation)
-            if one.weight == "digits" and _is_label(one, word, notation):
-                one.kind = "label"
-        if found and one.scale > 1 and one.start - taken < 7 and found[-1].value is not None:
-            found[-1].values.add(found[-1].value * one.scale)  # as in "5 to 10 million"
+        if one.kind != "ordinal" and not _as_time(one, text, notation):
+            # After another number, a dash is a range's, and "minus" subtracts.
+            is_operand = found and text[taken : one.start].strip() in ("-", "–", "minus")
+            _add_measure(
+                one,
+                text,
+                _BEFORE.match(text, one.start if is_operand else taken, one.start),
+                notation,
+            )
+        if found and one.start - taken < 7:
+            _share(found[-1], one)
         found.append(one)
     return found
 
@@ -75,40 +88,37 @@ def _in_digits(text: str, token: regex.Match, notation: Notation) -> Quantity:
         return one
     one.kind, one.value = "amount", notation.value(number)
     groups = tuple(map(int, regex.split(r"\D", number)))
-    one.values = {groups if one.value is None else one.value}
-    # Three digits after a separator are thousands in one language, and decimals in the next.
-    if one.value is None or number[-4:-3] not in (".", ","):
-        one.values |= {number, groups} if _TIME.fullmatch(number) or " " in number else {number}
     if year := _YEAR_BEFORE.match(text, 0, one.end):  # as in "1998-99" or "1510/11"
-        one.values = one.values - {groups} | {(*groups[:-1], int(year[1] + year[2]))}
+        groups = (*groups[:-1], int(year[1] + year[2]))
+    is_grouped = one.value is None or year or _TIME.fullmatch(number) or " " in number
+    one.values = {
+        value for value in (one.value, groups if is_grouped else None) if value is not None
+    }
+    # Three digits after a separator are thousands in one language, and decimals in the next.
+    one.values |= {number} if one.value is None or number[-4:-3] not in (".", ",") else set()
     following = _TOKEN.match(text, one.end)
     if number.isdecimal() and following and not following[1]:
         if following[0] == notation.conventions.decades and number[-1] == "0":
             one.values.add(Decimal(number[-2:]))
-        elif notation.is_ordinal(number, following[0], text[following.end() :][:3]):
+        elif notation.is_ordinal(number, following[0], text[following.end() : following.end() + 1]):
             one.kind, one.end = "ordinal", following.end()
-    if text[max(0, one.start - 2) : one.start].lstrip(" (") in ("-", "−") and one.value:
-        one.start, one.value, one.values = one.start - 1, -one.value, {-one.value}
     return one
 
 
 def _in_words(text: str, token: regex.Match, notation: Notation) -> Quantity:
-    start, end = token.end(1), token.end()
-    value, form = notation.words.hint(text[start:end]) or (0, "")
-    if form not in ("hint", "Roman"):
-        letters, end = _name_at(text, start, notation.words)
-        whole = notation.words.read(letters) or (value, form)
-        # "vier zehn" is two numbers, and "twenty one" is one.
-        is_one = (
-            whole[0] > 99
-            or " " not in text[start:end]
-            or not "".join(notation.words.spellings(whole[0])).isalpha()
-        )
-        (value, form), end = (whole, end) if is_one else ((value, form), start)
-    one = Quantity(start, end := max(end, token.end()), text[start:end], {Decimal(value)})
-    one.value, one.kind = Decimal(value), "ordinal" if form in ("ordinal", "Roman") else "amount"
-    is_large = form == "Roman" or value > _MOST_IDIOMATIC
-    is_number = form in ("cardinal", "Roman") and value > 1
+    start, end, words = token.end(1), token.end(), notation.words
+    value, form = words.hint(text[start:end]) or (0, "")
+    letters, last = _name_at(text, start, words) if form not in ("hint", "Roman") else ("", end)
+    whole = words.read(letters)
+    # "vier zehn" is two numbers, and "twenty one" is one.
+    if whole and (
+        whole[0] > 99 or whole[0] % 1 or not "".join(words.spellings(whole[0])).isalpha()
+    ):
+        (value, form), end = whole, last - (text[last - 1] == ".")
+    one = Quantity(start, end, text[start:end], {Decimal(value)}, Decimal(value))
+    one.kind = "ordinal" if form in ("ordinal", "Roman") else "amount"
+    is_large = form == "Roman" or value > _MOST_IDIOMATIC or value % 1
+    is_number = form not in ("hint", "bare") and value > 1 + (form == "ordinal")
     one.weight = "hint" if not is_number else "words" if is_large else "small words"
     return one
 
@@ -119,66 +129,91 @@ def _as_time(one: Quantity, text: str, notation: Notation) -> bool:
         return False
     o_clock, end = _name_at(text, one.end, [name_key(notation.conventions.o_clock)])
     name, end = _name_at(text, end, notation.periods)
-    period, (hour, minute) = notation.periods.get(name), map(int, time.groups("0"))
-    phrases = notation.conventions.before_hours
-    phrase = next(filter(text[max(0, one.start - 20) : one.start].lower().endswith, phrases), "")
-    nearby = name_key(text[max(0, one.start - 200) : end + 200])
-    is_late = any(own in _LATE and key in nearby for key, own in notation.periods.items())
+    before, phrases = text[max(0, one.start - 24) : one.start].lower(), notation.conventions.hours
+    phrase, period = next(filter(before.endswith, phrases), ""), notation.periods.get(name, "")
+    hour, minute = divmod(60 * int(time[1]) + int(time[2] or 0) + phrases.get(phrase, 0), 60)
+    hour = hour or 12 * bool(phrase)
+    # A period that is named further off may be another event's.
+    far = notation.periods_in(text[max(0, one.start - 200) : end + 200])
+    others = {_PERIODS.get(own, {}).get(hour, hour) for own in far}
     if not (o_clock or phrase or period in ("am", "pm") or ":" in one.number):
-        one.values |= {(hour + 12, minute)} if is_late and time[2] else set()
+        one.values |= {(other, minute) for other in others if time[2]}
         return False
-    if phrase:
-        hour, minute = divmod(
-            60 * (13 if hour == 1 and phrases[phrase] < 0 else hour or 24) + phrases[phrase], 60
-        )
-        one.start, one.values, one.weight = one.start - len(phrase), set(), "words"
-    if period in ("am", "pm", "afternoon", "evening"):
-        hour, one.values = hour % 12 + 12 * (period != "am"), set()
-    for h in (hour, hour + 12) if is_late and hour < 12 and period != "am" else (hour,):
-        one.values |= {(h % 24, minute)} if minute else {(h % 24, 0), Decimal(h)}
-    one.kind, one.value = "time", Decimal(60 * hour + minute)
-    one.unit, one.end = text[one.end : end].strip(), end
+    period = period or next(iter(notation.periods_in(before.rpartition(",")[2])), "")
+    own = _PERIODS.get(period, {}).get(hour, hour)
+    one.values = set() if phrase or own != hour else one.values
+    for value in {own} if period else {own, *others}:
+        one.values |= {(value % 24, minute)} if minute else {(value % 24, 0), Decimal(value)}
+    one.kind, one.value, one.unit = "time", Decimal(60 * own + minute), text[one.end : end].strip()
+    one.start, one.end = one.start - len(phrase), end
+    one.weight = "digits" if one.weight == "digits" else "words"
     return True
 
 
-def _add_measure(one: Quantity, text: str, word: regex.Match | None, notation: Notation) -> None:
-    """Take in a magnitude, and a currency or a unit on either side."""
-    if word and notation.is_currency(word[1]) and "." not in word[0]:
-        one.start, one.unit = word.start(), word[1]
-    elif word and word[1].lower() == "minus" and one.value:
-        one.values.add(-one.value)
+def _add_measure(one: Quantity, text: str, before: regex.Match, notation: Notation) -> None:
+    """Take in a sign, a magnitude, and a currency or a unit on either side."""
+    currency, start = before["currency"] or "", one.start
+    if notation.is_currency(currency):
+        one.start, one.unit = before.start("currency"), currency
     magnitude, end = _name_at(text, one.end, notation.magnitudes)
-    scale, is_letter = notation.magnitudes.get(magnitude, 1), len(magnitude) == 1
-    if is_letter and magnitude.isascii() and not one.unit:  # "5m" may be metres, and "5B" a seat
-        if text[one.end : end] == magnitude and one.value:
+    if len(magnitude) == 1 and magnitude.isascii() and not one.unit:
+        if text[one.end : end] == magnitude and one.value:  # "5m" may be metres, and "5B" is a seat
             one.units = (*notation.units.get(magnitude, ()), "")
-            one.values = {one.value * scale} | (one.values if one.units[1:] else set())
+            scaled = one.value * notation.magnitudes[magnitude]
+            one.values = {scaled} | (one.values if one.units[1:] else set())
             one.end, one.value, one.unit = end, None, magnitude
             return
     elif magnitude:
-        one.scale, one.end = scale, end
+        one.scale, one.end = notation.magnitudes[magnitude], end
     unit, end = _name_at(text, one.end, notation.units)
-    if unit and not (one.unit and not notation.units[unit][0].isupper()):
+    if unit and (not one.unit or notation.units[unit][0].isupper()):
         one.unit, one.end = one.unit or text[one.end : end].lstrip(), end
-    one.units = tuple(notation.units.get(name_key(one.unit), ()))
-    if one.value is None and (one.units or one.scale > 1):  # it has another language's point
+    one.units = tuple(notation.units.get(name_key(one.unit), ["XXX"] * bool(one.unit)))
+    if (
+        one.value is None and one.values and (one.units or one.scale > 1)
+    ):  # another language's point
         one.value = notation.value(one.number.replace(".", ",").replace(",", notation.decimal))
+    below, end = _name_at(text, one.end, notation.conventions.below_zero.split())
+    if any(before.captures("sign")) and (one.start < start or not currency):
+        one.start, one.scale = before.starts("sign")[-1], -one.scale
+    elif below and not {"temperature-generic", "celsius", "fahrenheit"}.isdisjoint(one.units):
+        one.end, one.scale = end, -one.scale
     if one.value is not None:
         one.value *= one.scale
         one.values = {one.value} | (one.values if one.scale == 1 else set())
+    is_glued = (
+        text[start - 1 : start].isascii() and text[start - 1 : start].isalpha() and not one.unit
+    )
+    if one.weight == "digits" and (is_glued or _is_label(one, before, notation)):
+        one.kind = "label"
 
 
-def _is_label(one: Quantity, word: regex.Match | None, notation: Notation) -> bool:
-    """Whether it names something, as a version, a section or an order's number does."""
-    number, before = one.number, word[1] if word else ""
-    if one.scale > 1 or one.units:  # "$1" may be a placeholder
-        return before == "$" and len(number) == one.scale == 1
-    if number.isdecimal():
+def _is_label(one: Quantity, before: regex.Match, notation: Notation) -> bool:
+    """Whether it names something, as a version, a section or a telephone number does."""
+    number, word = one.number, before["word"] or before["currency"] or ""
+    if one.scale != 1 or one.units:  # "$1" may be a placeholder
+        return before["currency"] == "$" and len(number) == one.scale == 1
+    if number.isdecimal() or number.count(" ") > 1:
         return number[-2:] != "00" if len(number) > 4 else len(number) > 2 and number[0] == "0"
-    is_named = notation.decimal == "." and word and word.start() and not before.islower()
-    is_labelled = is_named or before.lower() in notation.conventions.labels.split()
+    is_named = notation.decimal == "." and word and before.start() and not word.islower()
+    is_labelled = (
+        is_named and number[-4:-3] != "."
+    ) or word.lower() in notation.conventions.labels.split()
     is_address = number.count(".") == 3 and not number.endswith("000")
     return number.replace(".", "").isdecimal() and bool(is_labelled or is_address)
+
+
+def _share(first: Quantity, last: Quantity) -> None:
+    """Give a range's start what only its end says: "5 to 10 million", "6 to 8 pm"."""
+    if first.value is None or last.value is None or first.units:
+        return
+    if last.scale > 1:
+        first.values.add(first.value * last.scale)
+    elif last.kind == "time" and last.unit and not first.unit and first.kind != "ordinal":
+        minutes = int(first.value * (1 if first.kind == "time" else 60)) + 720
+        if 780 <= minutes < last.value and not last.number.startswith(str(last.value // 60)):
+            first.kind, first.value, first.values = "time", Decimal(minutes), {divmod(minutes, 60)}
+            first.values |= set() if minutes % 60 else {Decimal(minutes // 60)}
 
 
 def _name_at(text: str, start: int, names: Container[str]) -> tuple[str, int]:
@@ -192,5 +227,8 @@ def _name_at(text: str, start: int, names: Container[str]) -> tuple[str, int]:
         is_cut = len(key) == 1 and token[1] and text[end : end + 1].replace("'", "a").isalnum()
         if key and key in names and token[0][-1] not in ".-" and not is_cut:
             # An abbreviation keeps its dot, unless that ends the sentence too.
-            found = key, end + bool(len(key) < 4 and _INNER_DOT.match(text, end))
+            is_inner = text[end : end + 2] == ".," or (
+                text[end : end + 2] == ". " and text[end + 2 : end + 4].strip()
+            )
+            found = key, end + bool(len(key) < 5 and is_inner)
     return found

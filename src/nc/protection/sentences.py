@@ -39,7 +39,9 @@ def sentence_ends(
         goes_on = after[:1].islower() and not is_lower
         # A capital on a word that usually has none is there for the sentence's sake.
         opens = after[:1].isupper() and len(after) > 1 and spelling.is_ordinarily_lower(after)
-        if not after.strip():
+        if earlier.isdecimal() and len(before) < 5 and before.lower() in notation.magnitudes:
+            yield from [(stop.end(), True)] * (opens and name_key(after) not in notation.units)
+        elif not after.strip():
             yield stop.end(), True
         elif stop["stop"] != ".":
             is_quoted = len(stop[0].strip()) > len(stop["stop"])
@@ -54,9 +56,6 @@ def sentence_ends(
             is_article = has_article and (not opens or spelling.is_word(after) or "m" in earlier)
             if not (goes_on or name_key(after) in notation.months or is_article):
                 yield stop.end(), opens and not has_article
-        elif earlier.isdecimal() and len(before) < 4 and before.lower() in notation.magnitudes:
-            if opens and name_key(after) not in notation.units:
-                yield stop.end(), True
         elif _is_abbreviation(before, notation.language):
             # The lists of abbreviations hold ordinary words too, as "mich" for Michigan.
             is_word = len(before) > 2 and before.islower() and spelling.is_word(before)

@@ -12,6 +12,7 @@ from nc.text.segment import Item, Piece, Tag, Verbatim
 _FIRST_TAG, _FIRST_SPAN = 0x40000, 0x80000
 TAGS, SPANS = "\U00040000-\U0007ffff", "\U00080000-\U000dffff"
 TAG, SPAN, KEY = (regex.compile(f"([{ranges}])") for ranges in (TAGS, SPANS, TAGS + SPANS))
+_LONGEST_READ = 48  # bytes of a span that a model may be given
 _DEEPEST_UNCLOSED = 32  # tags that may be left open inside a pair
 
 
@@ -56,6 +57,9 @@ class Skeleton:
         if isinstance(item, Tag):
             self.tags[key := chr(_FIRST_TAG + len(self.tags))] = item
         else:
+            if len(source := item.source[:_LONGEST_READ].encode()) >= _LONGEST_READ:
+                clipped = source[:_LONGEST_READ].decode(errors="ignore")
+                item = item._replace(source=clipped, is_legible=False)
             self.spans[key := chr(_FIRST_SPAN + len(self.spans))] = item
         return key
 
@@ -121,9 +125,14 @@ class Skeleton:
         if isinstance(item, Tag):
             key = self.add(item)
         else:
-            count = item.count if isinstance(item, Verbatim) else None
-            source, key = clean(item.code[:80]) or "X", chr(_FIRST_SPAN + len(self.spans))
-            example = "" if count is None else str(count)
-            self.add(Span("number" if example else "name", source, key, example=example))
+            assert isinstance(item, Verbatim)
+            source, key = (
+                clean(item.word or item.code[:80]) or "X",
+                chr(_FIRST_SPAN + len(self.spans)),
+            )
+            span = Span("and" if item.word == "&" else "name", source, key)
+            self.add(
+                span._replace(kind="number", example=item.word) if item.word.isdecimal() else span
+            )
         self._items[key] = item
         return key

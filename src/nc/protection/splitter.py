@@ -22,11 +22,14 @@ from nc.text.splitting import UsualLength
 _LIST_MARK = regex.compile(
     rf"(?:[\s{TAGS}]*+"
     r"(?:[-*+•·◦▪‣–—>]+|#{1,6}|\(?\d{1,3}[.)]|\d+(?:\.\d+)+\.|\p{L}\)|\[[ x]\])\s++)*\s*"
+    r"(?:-(?=\p{Lu}\p{Ll})|\.{3}(?=\p{L}))?"  # as subtitles have them
 )
 _IS_SUSPECT = regex.compile(r"[^\p{L} ,.!?'’\"„“”-]|\.\p{L}|(?<!\w)-|\p{Ll}\p{Lu}|(?<!\S)\S{80}")
 # A model that never saw brackets would drop what they hold at a sentence's end.
 _ASIDE = regex.compile(r"(?<=\w )(\()[^()]{0,300}\p{L}[^()]{0,300}(\))(?=[.!?]?(?: \p{Lu}| *$))")
-_RUN_OF_SPANS = regex.compile(rf"[{SPANS}](?:[ \-–/:+*=×]{{0,3}}[{SPANS}])+")
+_RUN_OF_SPANS = regex.compile(
+    rf"\p{{Sm}}?[{SPANS}](?:[ \-–/:+*=×]{{0,3}}[{SPANS}])*(?:[+x](?!\w))?"
+)
 _PHRASE_WORDS = 4
 _MOST_ITEMS = 64  # tags and spans in one part
 
@@ -110,14 +113,21 @@ class Splitter:
         """With a character for each quantity too, and for what the model never saw."""
 
         def merged(run: regex.Match) -> str:
-            """Spans that follow each other, as in "3 * 4", are copied as one."""
-            first, *_, last = spans = [skeleton.spans[key] for key in SPAN.findall(run[0])]
+            """Spans that follow each other, as in "3 * 4", are one. So is "~5" with its sign."""
+            spans = [skeleton.spans[key] for key in SPAN.findall(run[0])]
+            first, last, source = spans[0], spans[-1], skeleton.source(run[0])
             is_name_and_count = last.is_quantity and not first.is_quantity
-            if is_name_and_count or any(span.kind in ("term", "and") for span in spans):
+            if (
+                len(run[0]) == 1
+                or is_name_and_count
+                or any(s.kind in ("term", "and") for s in spans)
+            ):
                 return run[0]
-            head, source = run[0][:-1], skeleton.source(run[0])
+            head, tail = run[0].rsplit(SPAN.findall(run[0])[-1])
             last = last._replace(kind="number" if first.is_quantity else "name", source=source)
-            last = last._replace(target=head + last.target, with_unit=head + last.with_unit)
+            last = last._replace(
+                target=head + last.target + tail, with_unit=head + last.with_unit + tail
+            )
             is_legible = all(s.is_quantity for s in spans) and self.spelling.knows(source)
             return skeleton.add(last._replace(is_legible=is_legible, example=""))
 

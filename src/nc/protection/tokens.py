@@ -16,12 +16,14 @@ _TOKEN = regex.compile(
     # A sign is an emoji, an emoticon, or a footnote's mark: in brackets, or in tags after a word.
     r"(?P<sign>(?:(?=[\p{Emoji_Presentation}\p{Extended_Pictographic}]|.[\ufe0f\u20e3])\X)++"
     rf"|(?<!\S)[:;<=]-?[^\s\w{TAGS}]?[^\s{TAGS}](?![^\s{TAGS}])|[:;]-?[()](?!\S)"
-    rf"|(?:\[\d{{1,3}}\])++(?![\w=])|(?<=(?:\p{{L}}{{3}}|\p{{L}}[.,;:!?])[{TAGS}]?)"
+    rf"|(?:\[(?:\d{{1,3}}|\^\w{{1,20}})\])++(?![\w=])|(?<=(?:\p{{L}}{{3}}|\p{{L}}[.,;:!?])[{TAGS}]?)"
     rf"(?P<note>[{TAGS}](?:(?&note)|\[?[\d,*†]{{1,9}}\]?)[{TAGS}])(?![{TAGS}]*\w))"
-    # Only telephone numbers and braces hold spaces.
-    r"|(?P<telephone>(?=(?:[-+()/ ]{0,3}\d){7})(?:\+\d{1,3}|\(\d{3}\)|\(?0\d{2,5}\)?|\d{3}-\d{3}-)"
+    # Only telephone numbers and templates hold spaces.
+    rf"|[\p{{Quotation_Mark}}{TAGS}]{{0,9}}+\K"
+    r"(?P<telephone>(?=(?:[-+()/ ]{0,3}\d){7})(?:\+\d{1,3}|\(\d{3}\)|\(?0\d{2,5}\)?|\d{3}-\d{3}-)"
     r"(?:[-/ ]{0,3}(?:\(\d++\)|\d++)){1,7}+(?!\w|[.,:]\d))"
-    rf"|(?:\{{\{{?[^{{}}]{{0,100}}\}}|(?!(?&sign))[^\s–—…，。、！？：；{UNSPACED}])++"
+    r"|(?:\{\{?[^{}]{0,100}\}|<[%?][^<>]{0,100}[%?]>"
+    rf"|(?!(?&sign))[^\s–—…，。、！？：；{UNSPACED}])++"
 )
 _OUTER = rf"\p{{Quotation_Mark}}()\[\]¿¡{TAGS}"
 _CORE = regex.compile(rf"[{_OUTER}]*+(.*?)(?:(?<![{_OUTER}.,;:!?])[{_OUTER}.,;:!?]*+)?")
@@ -32,11 +34,14 @@ _JOINT = (
     r"|\.-|(?<!\p{Ll}{3})\.(?=\p{L}(?:\.|$))"  # as in "z.B.", and not in "main.c"
     r"|[.:!?](?=\p{Lu}\p{Ll}++$|0)|(?<=0)[+x×*](?=0))"
 )
-_PROSE = regex.compile(rf"(?V1)[*<\p{{So}}]*+-?{_WORD}(?:{_JOINT}{_WORD})*+[-*>\p{{So}}]*+")
+_PROSE = regex.compile(
+    r"(?V1)(?:\p{Sm}(?=0)|[*<>\p{So}]*+-?|\.{3})"
+    rf"{_WORD}(?:{_JOINT}{_WORD})*+(?:(?<=0)[+x]|[-*<>)\p{{So}}]*+)"
+)
 # An option's letter, a pile of accents, and an index as in "m<sup>2</sup>" only look like prose.
 _NO_PROSE = regex.compile(rf"^-\w\w?$|\p{{M}}{{5}}|\w[{TAGS}]+0|0[{TAGS}]+\w")
 _UNTAGGED = regex.compile(f"[^{TAGS}]+")
-_COMPOUND_ENDING = regex.compile(r"[^/@=_]*?((?:-\p{L}\p{Ll}{2,}+)++)")
+_COMPOUND_ENDING = regex.compile(r"[^/@=_]*?[\w}]((?:-\p{L}\p{Ll}{2,}+)++)")
 _IS_COUNT = regex.compile(r"^[\d+(]|^%.*[difun]$|(?i:count|num|total|amount)|^\W*n\W*$|^#\d")
 
 
@@ -93,9 +98,8 @@ def _core(text: str, start: int, end: int) -> tuple[int, int]:
     """A token without its sentence's punctuation. It keeps the partner of a bracket."""
     start, last = _CORE.fullmatch(text, start, end).span(1)
     core, after = text[start:last], text[last:end]
-    return start, last + any(
-        after[:1] == b and core.count(a) > core.count(b) for a, b in _BRACKETS.items()
-    )
+    is_open = any(after[:1] == b and core.count(a) > core.count(b) for a, b in _BRACKETS.items())
+    return start, last + (2 if after[:2] == "()" else is_open or core[:1] == after[:1] == ":")
 
 
 def _copied(
@@ -107,13 +111,8 @@ def _copied(
     read, end = skeleton.source(code), start + len(code)
     is_signs = len(read) > 1 and set(read) != {"-"}
     if any(map(str.isalnum, read)) or (is_signs and (has_stop or read[0] in "{%")):
-        is_legible = (
-            code.replace("-", "").isalnum() and not code[_LEGIBLE_LENGTH:] and spelling.knows(code)
-        )
-        yield (
-            start,
-            end,
-            Span("number" if _IS_COUNT.search(read) else "name", read, code, is_legible),
-        )
+        is_plain = code.replace("-", "").isalnum() and len(code) <= _LEGIBLE_LENGTH
+        span = Span("name", read, code, is_plain and spelling.knows(code))
+        yield start, end, span._replace(kind="number") if _IS_COUNT.search(read) else span
     elif is_signs:
         yield start, end, Tag(code)

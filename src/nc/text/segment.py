@@ -29,7 +29,7 @@ class Tag(Item):
 class Verbatim(Item):
     """An item that takes a word's place in its sentence, such as inline code."""
 
-    count: int | None = None  # if it stands for a number: one that has the right plural form
+    word: str = ""  # what it stands for, if that is "&" or a number with the right plural form
 
 
 Piece = str | Item
