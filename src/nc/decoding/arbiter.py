@@ -19,8 +19,7 @@ _WORDS_BEFORE, _WORDS_AFTER = 3, 2
 class Arbiter:
     def __init__(self, direct: Scorer, channel: Scorer | None, backend: Backend) -> None:
         self._backend, self._channel = backend, {"channel": channel} if channel else {}
-        greedy = DecodingOptions(mode="direct", beam=1)
-        self._searcher = Searcher({"direct": direct}, PLAIN, greedy, backend)
+        self._direct = {"direct": direct}
 
     def sentence_ends(self, doubts: Sequence[tuple[str, str]]) -> list[bool]:
         sides = (
@@ -30,7 +29,10 @@ class Arbiter:
             " ".join(words) for left, right in sides for words in (left, right, left + right)
         ]
         numbers = {text: i for i, text in enumerate(dict.fromkeys(readings))}
-        drafts = self._searcher.search(Sentences(list(numbers))).best(PLAIN)
+        greedy = Searcher(
+            self._direct, PLAIN, DecodingOptions(mode="direct", beam=1), self._backend
+        )
+        drafts = greedy.search(Sentences(list(numbers))).best(PLAIN)
         drafts = drafts.rescored_in_batches(self._channel, self._backend)
         totals = np.sum(list(drafts.features.values()), 0)
         left, right, whole = totals[[numbers[text] for text in readings]].reshape(-1, 3).T

@@ -9,7 +9,7 @@ import regex
 
 from nc.protection.layout import Anchor, Part, Place, Placement, blanked
 from nc.protection.notation import Notation
-from nc.protection.quantities import Quantity, read_quantities
+from nc.protection.quantities import Quantity, may_count, read_quantities
 from nc.protection.skeleton import Span
 from nc.protection.spelling import LETTER, WORD
 
@@ -74,7 +74,8 @@ class Checker:
 
     def is_counting(self, part: Part) -> bool:
         """Whether it has a number. Only then is a model apt to invent one in words."""
-        found = self.quantities(part) if self.source.words.spellings(3) else ()
+        is_read = self.source.words.spellings(3) and may_count(part.source, self.source)
+        found = self.quantities(part) if is_read else ()
         return any(one.weight != "hint" or (one.value or 0) > 2 for one in found)
 
     def unfounded_words(self, part: Part) -> list[str]:

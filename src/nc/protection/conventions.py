@@ -38,7 +38,7 @@ class Conventions(NamedTuple):
 
 _GERMAN = Conventions(
     units=dict.fromkeys(["stundenkilometer", "kmh"], "kilometer-per-hour")
-    | {"kilo": "kilogram", "qm": "square-meter", "h": "duration-hour"},
+    | {"kilo": "kilogram", "qm": "square-meter", "h": "duration-hour", "ps": "horsepower"},
     magnitudes={"tsd": 10**3, "mill": 10**6},
     inflections="n en e s",
     below_zero="unternull minus",
@@ -46,11 +46,11 @@ _GERMAN = Conventions(
     labels="version abschnitt kapitel absatz artikel ziffer punkt abbildung tabelle anlage nr §",
     conjunction="und",
     number_words={"zwo": 2, "beide": 2, "beiden": 2, "anderthalb": 1.5}
-    | {"dutzend": 12, "mittag": 12, "jahrzehnt": 10, "jahrhundert": 100, "dritt": 3},
-    derivations=r"\w{2,}ig(?:e[mnrs]?)?|mal|fach\w*|er(?:n|jahren?)?|e|s?t(?:el|ens)?",
+    | {"dutzend": 12, "mittag": 12, "jahrzehnt": 10, "jahrhundert": 100},
+    derivations=r"\w{2,}ig(?:e[mnrs]?)?|mal|fach\w*|er(?:n|jahren?)?|el?|ens|s?t",
     decades="er",
     o_clock="Uhr",
-    hours={"halb ": -30, "dreiviertel ": -15, "viertel nach ": 15, "viertel vor ": -15},
+    hours={"halb": -30, "dreiviertel": -15, "viertel nach": 15, "viertel vor": -15},
     before_ordinals=r"d(?:er|ie|as|en|em|es)|(?:a|i|zu|vo|bei)m|zur|ins"
     r"|(?:[mdsk]?ein|ihr|unser|eur|jed|dies)(?:e[mnrs]?)?",
     inflected_ordinals=(r"(?i)(?:[mn]|des|zur|[nr]er) $", "n"),
@@ -78,7 +78,7 @@ _ENGLISH = Conventions(
     decades="s",
     o_clock="o'clock",
     periods={"tonight": "night"},
-    hours={"half past ": 30, "quarter past ": 15, "quarter to ": -15},
+    hours={"half past": 30, "quarter past": 15, "quarter to": -15},
     ordinal_letters=2,
     articles=("a", "an", r"[aio]|e(?!u)|u(?!ni|s|r[ai]|t)"),
 )

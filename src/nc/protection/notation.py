@@ -121,7 +121,7 @@ class Notation:
     def is_ordinal(self, digits: str, ending: str, rest: str) -> bool:
         """Whether the ending makes one of them. `rest` follows it in its sentence."""
         if ending == ".":
-            return self.has_dotted_ordinals and len(digits) < 4 and rest in tuple(" ,/-–")
+            return self.has_dotted_ordinals and len(digits) < 4 and rest in tuple(" ,/-–)")
         is_ending = len(ending) > 1 or not self.conventions.decades  # else "22d" is a seat
         return is_ending and any(
             w.endswith(ending) for w in self.words.spellings(int(digits), True)

@@ -8,6 +8,7 @@ import regex
 from unicode_rbnf import FormatPurpose, RbnfEngine
 
 from nc.protection.conventions import conventions_of
+from nc.protection.spelling import LETTERS
 from nc.text.languages import Language
 
 # A value, and whether its word is a cardinal, an ordinal, Roman, bare as "hundred" is, or a hint.
@@ -23,6 +24,7 @@ class NumberWords:
         self._magnitudes, self._conventions = scales, conventions_of(language)
         self._hints = {**months, **self._conventions.number_words}
         self._derived = regex.compile(self._conventions.derivations)
+        self.may_count = lru_cache(1 << 16)(self._may_count)
         self.spellings = lru_cache(4096)(self._spellings)
         self.read, self.hint = (lru_cache(1 << 16)(one) for one in (self._read, self._hint))
 
@@ -38,6 +40,11 @@ class NumberWords:
         unmarked = sorted(found, key=lambda rules: len(rules.replace("-masculine", "")))
         return tuple(dict.fromkeys(found[rules].lower() for rules in unmarked if found[rules]))
 
+    def _may_count(self, token: str) -> bool:
+        hints = filter(None, map(self.hint, LETTERS.findall(token)))
+        is_hour = token.lower() in (*self._conventions.hours, "p.m.", "pm", "a.m.")
+        return is_hour or any(map(str.isdecimal, token)) or any(value > 1 for value, _ in hints)
+
     def _hint(self, word: str) -> Spelled | None:
         """The number that a word as it is written spells, stands for, or is derived from."""
         if word[1:] and word in _ROMAN:
@@ -45,7 +52,8 @@ class NumberWords:
         if spelled := self.read(word := word.lower()):
             return spelled
         for cut in range(min(len(word) - 1, 30), 2, -1):
-            if (stem := self.read(word[:cut])) and self._derived.fullmatch(word, cut):
+            stem = self.read(word[:cut]) or self.read(f"{word[:cut]}e")  # as "dritt" of "dritte"
+            if stem and self._derived.fullmatch(word, cut):
                 return stem[0], "hint"
         return (self._hints[word], "hint") if word in self._hints else None
 

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Iterable, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 import regex
@@ -34,6 +34,7 @@ class Placeholders:
     def __init__(self, model: Model, source: Spelling, checker: Checker) -> None:
         self._model, self._spelling, self._checker = model, source, checker
         self._sides = checker.source, checker.target
+        self._read = lru_cache(16)(read_quantities)
         # For a vocabulary without digits or names: its rarest letters or words.
         texts = (model.target.decode([token]) for token in range(len(model.target))[:1:-1])
         rarest = itertools.islice(filter(str.isalpha, texts), 10 * _MOST_SPANS)
@@ -46,11 +47,11 @@ class Placeholders:
         used = {*LETTERS.findall(text), *(str(q.value) for q in read_quantities(text, source))}
         chosen: list[Placeholder] = []
         for span, before in zip(part.spans, part.texts, strict=False):
-            example = span.example or "1" * (span.target == "1")
+            example = span.example or "1" * (span.target == "1")  # which takes the singular
             kind: str = "name" if span.kind == "term" and span.target[0].isupper() else span.kind
-            kind = "singular" if example == "1" and "1" not in used else kind
+            kind = "singular" if span.example == "1" and "1" not in used else kind
             fitting = [
-                *self._single([(example, example)] * (example > "1")),
+                *self._single([(example, example)] * (kind != "singular")),
                 *self._by_kind[kind],
                 *self._anything,
             ]
@@ -94,10 +95,8 @@ class Placeholders:
     ) -> tuple[int, int, str]:
         """What a span replaces, and with what: also a unit that the model changed or made up."""
         if span.kind in ("number", "time"):
-            ours = [q for q in read_quantities(source, self._sides[0]) if q.start <= start < q.end]
-            theirs = [
-                q for q in read_quantities(text, self._sides[1]) if q.start <= place[0] < q.end
-            ]
+            ours = [q for q in self._read(source, self._sides[0]) if q.start <= start < q.end]
+            theirs = [q for q in self._read(text, self._sides[1]) if q.start <= place[0] < q.end]
             if (
                 ours
                 and theirs

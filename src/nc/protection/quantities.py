@@ -10,7 +10,7 @@ import regex
 from nc.protection.notation import Notation, name_key
 from nc.protection.spelling import LETTER
 
-_DIGITS = r"(?:\d{1,3}(?:[^\S\t]\d{3}(?![\d:]))++|\d++)(?:[.,:/'’٫٬]\d++)*+"
+_DIGITS = r"(?:\d{1,3}(?:[^\S\t]\d{3}(?![\d:]))++(?! \d)|\d++)(?:[.,:/'’٫٬]\d++)*+"
 _TOKEN = regex.compile(rf"([^\S\t]?-?)(?:({_DIGITS})(?:,[-–](?!\w))?|{LETTER}++|\S)", regex.V1)
 # What may come before a number: a word or a span, a sign, and a currency. It is read backwards.
 _BEFORE = regex.compile(
@@ -21,7 +21,7 @@ _YEAR_BEFORE = regex.compile(r"(?r)\b(\d\d)\d\d[-–/](\d\d)")
 _TIME = regex.compile(r"([01]?\d|2[0-4])(?:[:.]([0-5]\d))?")
 # The hours that each period of the day may have, and what makes them those of a 24-hour clock.
 _PERIODS = {
-    "am": {12: 0},
+    "am": {hour: hour - 12 for hour in range(12, 24)},
     "pm": {hour: hour + 12 for hour in range(1, 12)},
     "afternoon": {hour: hour + 12 for hour in range(1, 7)},
     "evening": {hour: hour + 12 for hour in range(4, 12)},
@@ -57,6 +57,12 @@ class Quantity:
         is_loose = self.kind != "label" and (" " in self.number or not self.unit)
         own = [value for value in self.values if isinstance(value, tuple)] or whole
         return min(own) if own and is_loose and self.scale == 1 else ()
+
+
+def may_count(text: str, notation: Notation) -> bool:
+    """A quick look, which spares most sentences their reading. Most languages' "a" is "one"."""
+    words = text.split() if notation.language.has_spaces else text
+    return any(map(notation.words.may_count, words))
 
 
 def read_quantities(text: str, notation: Notation) -> list[Quantity]:
@@ -130,7 +136,8 @@ def _as_time(one: Quantity, text: str, notation: Notation) -> bool:
     o_clock, end = _name_at(text, one.end, [name_key(notation.conventions.o_clock)])
     name, end = _name_at(text, end, notation.periods)
     before, phrases = text[max(0, one.start - 24) : one.start].lower(), notation.conventions.hours
-    phrase, period = next(filter(before.endswith, phrases), ""), notation.periods.get(name, "")
+    phrase = next((one for one in phrases if f" {before}".endswith(f" {one} ")), "")
+    period = notation.periods.get(name, "")
     hour, minute = divmod(60 * int(time[1]) + int(time[2] or 0) + phrases.get(phrase, 0), 60)
     hour = hour or 12 * bool(phrase)
     # A period that is named further off may be another event's.
@@ -145,8 +152,9 @@ def _as_time(one: Quantity, text: str, notation: Notation) -> bool:
     for value in {own} if period else {own, *others}:
         one.values |= {(value % 24, minute)} if minute else {(value % 24, 0), Decimal(value)}
     one.kind, one.value, one.unit = "time", Decimal(60 * own + minute), text[one.end : end].strip()
-    one.start, one.end = one.start - len(phrase), end
-    one.weight = "digits" if one.weight == "digits" else "words"
+    one.start, one.end = one.start - len(phrase) - bool(phrase), end
+    if one.weight != "digits" and (phrase or period in ("am", "pm")):
+        one.weight = "words"
     return True
 
 

@@ -39,7 +39,7 @@ def sentence_ends(
         goes_on = after[:1].islower() and not is_lower
         # A capital on a word that usually has none is there for the sentence's sake.
         opens = after[:1].isupper() and len(after) > 1 and spelling.is_ordinarily_lower(after)
-        if earlier.isdecimal() and len(before) < 5 and before.lower() in notation.magnitudes:
+        if earlier.isdecimal() and 1 < len(before) < 5 and before.lower() in notation.magnitudes:
             yield from [(stop.end(), True)] * (opens and name_key(after) not in notation.units)
         elif not after.strip():
             yield stop.end(), True
@@ -56,14 +56,16 @@ def sentence_ends(
             is_article = has_article and (not opens or spelling.is_word(after) or "m" in earlier)
             if not (goes_on or name_key(after) in notation.months or is_article):
                 yield stop.end(), opens and not has_article
-        elif _is_abbreviation(before, notation.language):
+        elif _is_abbreviation(before, notation.language) and not (
+            earlier.isdecimal() and before in notation.symbols
+        ):
             # The lists of abbreviations hold ordinary words too, as "mich" for Michigan.
             is_word = len(before) > 2 and before.islower() and spelling.is_word(before)
             opens = opens and (before.islower() or spelling.is_word(after))  # not "Dr. Klein"
             if opens or (is_word and not goes_on):
                 yield stop.end(), opens and before.islower() and len(before) > 2
         else:
-            is_short = before.isalpha() and len(before) < 5 and not spelling.is_word(before)
+            is_short = before.isalpha() and 1 < len(before) < 5 and not spelling.is_word(before)
             yield stop.end(), opens or not is_short or spelling.is_word(before.title())
 
 

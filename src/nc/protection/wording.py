@@ -8,7 +8,7 @@ from babel.numbers import format_compact_decimal, format_decimal, get_currency_n
 from babel.units import format_unit
 
 from nc.protection.notation import Notation, name_key
-from nc.protection.quantities import Quantity, read_quantities
+from nc.protection.quantities import Quantity, may_count, read_quantities
 from nc.protection.skeleton import Found, Span
 from nc.protection.spelling import Spelling
 
@@ -18,8 +18,10 @@ _LEAST_FORCED = 13  # of number words: a model knows the smaller ones, and infle
 def quantity_spans(
     text: str, source: Notation, target: Notation, spelling: Spelling
 ) -> Iterator[Found]:
-    for one in read_quantities(text, source):
-        is_spelled = one.is_needed or (one.weight != "hint" and (one.value or 0) >= _LEAST_FORCED)
+    for one in read_quantities(text, source) if may_count(text, source) else ():
+        is_spelled = one.is_needed or (
+            one.weight != "hint" and one.kind != "time" and (one.value or 0) >= _LEAST_FORCED
+        )
         if not (one.weight == "digits" or (is_spelled and target.words.spellings(3))):
             continue
         amount = whole = written = text[one.start : one.end]
@@ -77,7 +79,7 @@ def _amount(one: Quantity, value: Decimal, target: Notation) -> str:
 
 
 def _with_unit(one: Quantity, amount: str, written: str, source: Notation, target: Notation) -> str:
-    """A symbol stays, and a name is translated. A dollar that could be several stays a dollar."""
+    """A symbol stays, and a name is translated. A dollar with no country stays so."""
     if one.kind == "time":  # a language with AM and PM has no word after 18:30
         return (
             f"{amount} {target.conventions.o_clock * ('am' not in target.periods.values())}".strip()
@@ -94,7 +96,7 @@ def _with_unit(one: Quantity, amount: str, written: str, source: Notation, targe
         return amount + " " * is_spaced + symbol
     if unit.isupper():
         name = get_currency_name(unit, count, target.locale)
-        return f"{amount} {target.head(name) if len(set(one.units)) > 1 else name}"
+        return f"{amount} {target.head(name) if symbol.isalpha() else name}"
     # The CLDR's English for plain degrees is "degrees temperature".
     named = format_unit(count, unit.replace("temperature-generic", "degree"), locale=target.locale)
     return named.replace(format_decimal(count, locale=target.locale), amount, 1)
