@@ -6,6 +6,7 @@ import logging
 import re
 import subprocess
 import tempfile
+import zipfile
 from collections import Counter
 from contextlib import nullcontext
 from pathlib import Path
@@ -74,6 +75,11 @@ def docx_paragraphs(file: Path) -> list:
     return list(docx.Document(str(file)).element.iter("{*}p"))
 
 
+def parts(file: Path) -> dict[str, bytes]:
+    with zipfile.ZipFile(file) as archive:
+        return {name: archive.read(name) for name in archive.namelist()}
+
+
 def docx_text(file: Path) -> list:
     """Each character with its run's visible properties."""
 
@@ -139,7 +145,11 @@ def outcomes(file: Path, out: Path, system: nc.System) -> list[str]:
         echo(file, out, True)
         is_same = docx_text(out) == docx_text(file)
     else:
-        is_same = out.read_bytes() == file.read_bytes()
+        is_same = (
+            out.read_bytes() == file.read_bytes()
+            if file.suffix != ".docx"
+            else parts(out) == parts(file)
+        )
     is_filled = not is_same and file.suffix != ".docx" and has_only_new_targets(file, out)
     found = [f"echo: {'the same' if is_same else 'only targets added' if is_filled else 'DIFFERS'}"]
     if before is None:

@@ -106,10 +106,10 @@ def test_output_never_replaces_standard_input_or_a_file_of_the_system(cli, copie
 
 
 def test_imports_point_down_the_layers():
-    layers = "cli server workflows evaluation training interop system selection scoring search"
-    order = f"{layers} backends models corpus text storage".split()
+    layers = "cli server workflows evaluation training interop system documents decoding protection"
+    order = f"{layers} selection scoring search backends models corpus text storage".split()
     for place, layer in enumerate(order):
-        for file in (toy.ROOT / "src/nc" / layer).glob("*.py"):
+        for file in (toy.ROOT / "src/nc" / layer).rglob("*.py"):
             for node in ast.walk(ast.parse(file.read_text("utf-8"))):
                 if isinstance(node, ast.ImportFrom) and node.module.startswith("nc."):
                     assert node.module.split(".")[1] not in order[:place], file

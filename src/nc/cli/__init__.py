@@ -18,7 +18,7 @@ from nc.errors import Error, first_line, with_flags
 from nc.storage.schema import Schema
 
 _VERBS = {
-    "decode": "Translate text.",
+    "decode": "Translate lines or a document.",
     "serve": "Translate over HTTP, for LibreTranslate's clients and a web page.",
     "score": "Give each model's log-probability of sentence pairs.",
     "rerank": "Choose among candidates from another engine.",

@@ -1,4 +1,4 @@
-"""IBM Model 1: a sparse table of p(source token | target token), the channel's cheap stand-in."""
+"""IBM Model 1: a sparse table of p(source token | target token), the channel's cheap substitute."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -1,1 +1,1 @@
-"""The public API: a system, its `system.toml`, its loaded models and its decoders."""
+"""The public API: a system, its `system.toml` and its loaded models."""

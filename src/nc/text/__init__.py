@@ -1,1 +1,1 @@
-"""Text in and out: lines, splitting, vocabularies and batches."""
+"""Text in and out: lines, segments, languages, vocabularies and batches."""

@@ -81,7 +81,7 @@ class Workflow:
         opening, first, back_translates, to_fine_tune, later = agenda
         valid = list(itertools.islice(text.rows("valid"), 3000))
         starts = {name + FINE_TUNED: file for name, file in to_fine_tune.items()}
-        stand_in = [
+        rehearsal = [
             self._like_fine_tuning(name, corpus, file, [*opening, *first])
             for name, file in starts.items()
         ]
@@ -90,7 +90,7 @@ class Workflow:
             if opening
             else (0, _BEFORE_FINE_TUNING if self._original else 1, 1)
         )
-        phases = zip((opening, first, [*stand_in, *later]), shares, strict=True)
+        phases = zip((opening, first, [*rehearsal, *later]), shares, strict=True)
         plan, speeds = self._plan(
             corpus, len(valid), [one for one in phases if one[0]], back_translates
         )
@@ -123,7 +123,7 @@ class Workflow:
                     self._pairs(text, config, first, plan, validator) if back_translates else corpus
                 )
                 fine_tuning = [self.run(name, pairs, file) for name, file in starts.items()]
-            train([*fine_tuning, *later], [*stand_in, *later])
+            train([*fine_tuning, *later], [*rehearsal, *later])
         if ranks.rank() != 0:
             return []
         steps = _changes([*first, *later] if self._original else [], fine_tuning, back_translates)
