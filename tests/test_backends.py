@@ -130,7 +130,7 @@ import os, sys, nc
 system = nc.System.load(device="cpu", threads=2)
 system.models.backend.expect(512)
 system.translate(["Danke."], mode="direct")
-system.models.backend._compiler._lock.acquire()  # as a thread that is compiling does
+system.models.backend._compiler._compiler._lock.acquire()  # as a thread that is compiling does
 if os.fork():
     sys.exit(os.wait()[1])
 print(system.translate(["Danke."], mode="direct")[0].text)
@@ -142,9 +142,34 @@ def test_a_forked_child_translates_and_ends():
     assert (done.returncode, done.stdout[:5]) == (0, b"Thank")
 
 
-def test_a_compiled_function_may_not_read_values():
-    with pytest.raises(KeyError, match="bool"):
-        choose_backend("cpu").call(lambda x: x + 1 if x.sum(0) > 0 else x, torch.ones(3))
+@pytest.mark.parametrize(
+    ("function", "is_compiled"),
+    [
+        (lambda x: x[::2, 1::3], True),
+        (lambda x: x / x.shape[1], True),
+        (lambda x: torch.where(condition=x > 3, input=x, other=x + 1), False),
+        (lambda x: x / x.shape[0], False),
+        (lambda x: x + 1 if x.sum(0).sum(0) > 99 else x, False),
+        (lambda x: x[x > 3], False),
+        (lambda x: x.sin(), False),
+    ],
+)
+def test_the_tracer_is_right_or_gives_way_to_plain_pytorch(caplog, function, is_compiled):
+    backend = choose_backend("cpu")
+    for rows in (2, 5, 3):
+        x = torch.arange(rows * 6.0).view(rows, 6)
+        torch.testing.assert_close(backend.call(function, x), function(x))
+    assert caplog.text.count("plain PyTorch") == (not is_compiled)
+
+
+def test_decoding_goes_on_without_onnx_runtime_and_says_so_once(cli, tmp_path):
+    source = toy.write_lines(tmp_path / "de", EVERYDAY[:3])
+    program = "import sys; sys.modules['onnxruntime'] = None; from nc.cli import main; main()"
+    done = toy.run_process([sys.executable, "-c", program, "decode", "-i", source], text=True)
+    assert done.stderr.count("plain PyTorch") == 1
+    with mock.patch("onnxruntime.InferenceSession") as session:
+        assert done.stdout == cli("decode", "-i", source, "--backend", "plain").out
+    assert not session.called
 
 
 @pytest.mark.parametrize("width", [192, 512])

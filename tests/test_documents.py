@@ -80,7 +80,10 @@ echo hund
 |---|---|
 | `a\\|b` | «Der Hund» |
 
-<div title="«Kasten»">«Im Kasten»</div>
+<div title="«Kasten»">«Im Kasten»
+
+«und danach»
+</div>
 
 [^1]: «Die Fußnote».
 
@@ -184,6 +187,10 @@ def test_a_sentence_is_whole_across_lines(tmp_path, ending, content):
     written, read = rewritten(tmp_path / f"a.{ending}", content)
     assert read == ["Ich habe ein Auto gekauft."]
     assert re.findall(r"\w+", written.decode().upper()) == re.findall(r"\w+", content.upper())
+
+
+def test_the_line_break_that_ends_a_text_is_no_part_of_its_sentence(tmp_path):
+    assert rewritten(tmp_path / "a.html", "<td>Ich habe\n")[1] == ["Ich habe"]
 
 
 def test_no_cue_is_lost_to_a_short_translation(upper):

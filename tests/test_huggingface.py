@@ -329,3 +329,22 @@ def test_a_special_token_that_the_vocabulary_itself_spells_is_text():
     pieces = ["<pad>", "</s>", "<unk>", "▁", "▁one", *"</s>"]
     theirs = transformers.T5Tokenizer(vocab=[(piece, -1.0) for piece in pieces], extra_ids=0)
     assert _Tokeniser(theirs).encode(["one </s> one"])[0].count(theirs.eos_token_id) == 1
+
+
+@pytest.mark.parametrize("group", ["roa", "mul", "zle"])
+def test_a_marian_model_of_a_group_fits_each_of_its_languages(cli, tmp_path, group):
+    write_marian(tmp_path / "model", "de", "en")
+    about = tmp_path / "model/tokenizer_config.json"
+    about.write_text(json.dumps(json.loads(about.read_text()) | {"source_lang": group}))
+    flags = ["--source-language", "fr", "--out", tmp_path / "system"]
+    cli("convert", "marian", "--direct", tmp_path / "model", *flags)
+    assert nc.System.load(tmp_path / "system").config.source_language == "fr"
+
+
+def test_a_marian_vocabulary_without_its_tokenisers_pieces_is_refused(cli, tmp_path):
+    write_marian(tmp_path / "model", "de", "en")
+    ids = json.loads((tmp_path / "model/vocab.json").read_text())
+    others = {piece if piece[0] == "<" else f"{piece}q": i for piece, i in ids.items()}
+    (tmp_path / "model/vocab.json").write_text(json.dumps(others))
+    flags = ["--direct", tmp_path / "model", "--out", tmp_path / "system"]
+    assert "source.spm's pieces" in cli.refuses("convert", "marian", *flags)

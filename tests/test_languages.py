@@ -3,8 +3,10 @@ import toy
 
 import nc
 from nc.evaluation.metrics import Metric
+from nc.protection.spelling import Spelling
 from nc.system.config import SystemConfig
-from nc.text.languages import language_of_file
+from nc.text.languages import Language, code_for, language_of_file
+from nc.text.vocabulary import Vocabulary
 
 
 @pytest.mark.parametrize("name", ["deu", "DE", "de-DE", "deu_Latn"])
@@ -70,3 +72,27 @@ def test_a_data_folder_may_spell_its_endings_otherwise(cli, tmp_path):
     data = toy.write_corpus(tmp_path, 50)
     languages = ["--source-language", "deu", "--target-language", "eng_Latn"]
     assert "mono: kept" in cli("prepare", "--data", data, *languages, "--out", tmp_path / "c").out
+
+
+@pytest.mark.parametrize(
+    ("language", "code"),
+    [
+        *(("tw", "twi_Latn"), ("ak", "aka_Latn"), ("prs", "prs_Arab"), ("fa", "pes_Arab")),
+        *(("no", "nob_Latn"), ("ps", "pbt_Arab"), ("qu", "quy_Latn"), ("ff", "fuv_Latn")),
+        *(("zh-TW", "zho_Hant"), ("nso", "ns")),
+    ],
+)
+def test_a_multilingual_model_gets_that_very_language(language, code):
+    codes = "aka_Latn twi_Latn pes_Arab prs_Arab nno_Latn nob_Latn pbt_Arab quy_Latn fuv_Latn"
+    assert code_for(language, f"{codes} zho_Hans zho_Hant ns".split(), "model") == code
+
+
+def test_the_sources_own_script_is_read_however_rare_it_is_in_the_vocabulary():
+    vocabulary = toy.letters([*(f"word{number}" for number in range(500)), "カ"])
+    runs = (Spelling(vocabulary, Language.named(name)).unknown_runs("カ") for name in ("ja", "de"))
+    assert list(map(list, runs)) == [[], [(0, 1)]]
+
+
+def test_a_multilingual_vocabulary_reads_curly_quotes_as_plain_ones():
+    vocabulary = Vocabulary(toy.Letters(), ["</s>", "<unk>", "deu_Latn", "a", '"'], "deu_Latn")
+    assert vocabulary.encode(["„a“"]) == vocabulary.encode(['"a"'])

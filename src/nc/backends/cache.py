@@ -120,7 +120,10 @@ class FixedCache(NamedTuple):
 
 
 def _zeros(network: Transformer, rows: int, columns: int) -> list[KeysValues]:
-    zeros, size = network.decoder.sinusoids.new_zeros, (rows, columns, network.shape.width)
+    zeros, size = (
+        network.decoder.sinusoids.new_zeros,
+        (rows, columns, network.shape.attention_width),
+    )
     return [(zeros(size), zeros(size)) for _ in network.decoder.blocks]
 
 

@@ -4,12 +4,13 @@ import os
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from copy import copy
+from functools import partial
 from typing import Any, Self
 
 import torch
 from torch import Tensor
 
-from nc.backends.onnx.compiler import Compiler, Settings
+from nc.backends.onnx.fallback import SafeCompiler, Settings
 from nc.backends.plain import Backend, Result, State, Step
 from nc.models.network import Transformer
 from nc.models.ops import Ops, attend, causal_mask, join_heads, split_heads
@@ -44,7 +45,7 @@ class CpuBackend(Backend):
 
     def __init__(self, device: torch.device, threads: int | None, quantises: bool) -> None:
         super().__init__(device, torch.float32, threads)
-        self._quantises, self._compiler = quantises, Compiler()
+        self._quantises, self._compiler = quantises, SafeCompiler()
 
     def unquantised(self) -> Self:
         twin = copy(self)
@@ -66,7 +67,8 @@ class CpuBackend(Backend):
     def repeat(self, step: Step[State], state: State, steps: int, is_fused: bool) -> State:
         if not is_fused:
             return super().repeat(step, state, steps, is_fused)
-        return self._compiler.repeat(self._settings(packs=True), step, state, steps)
+        plainly = partial(super().repeat, step, state, steps, False)
+        return self._compiler.repeat(self._settings(packs=True), step, state, steps, plainly)
 
     def _settings(self, packs: bool) -> Settings:
         # A program keeps its threads, so there are just two kinds: for one core, and for all.

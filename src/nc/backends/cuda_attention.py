@@ -20,9 +20,10 @@ def attend(
 ) -> Tensor:
     sides = queries, keys, values
     if not queries.requires_grad and len(queries) * heads >= _BUSY_HEADS:
-        if keys.stride(0) >= keys.stride(1):  # unlike a cache, which lies slot by slot
+        is_cache = keys.stride(0) < keys.stride(1)  # which lies slot by slot
+        if not is_cache and (mask is None or mask.shape[1] == 1):
             return _sharing_tiles(*sides, mask, heads)
-        if mask is not None and queries.shape[1] <= _FEW_QUERIES:
+        if is_cache and mask is not None and queries.shape[1] <= _FEW_QUERIES:
             return _by_products(*sides, mask, heads)
     return ops.attend(*sides, mask, heads)
 
@@ -33,7 +34,7 @@ def _by_products(queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor, he
     queries, keys, values = (
         split_heads(one, heads).flatten(0, 1) for one in (queries, keys, values)
     )
-    scores = mask.repeat(1, heads, 1, 1).flatten(0, 1)
+    scores = mask.repeat(1, heads // mask.shape[1], 1, 1).flatten(0, 1)
     scores.baddbmm_(queries, keys.mT, alpha=keys.shape[-1] ** -0.5)
     return join_heads(scores.softmax(-1).bmm(values).unflatten(0, (sentences, heads)))
 

@@ -33,6 +33,7 @@ def is_out_of_memory(error: BaseException) -> bool:
     marks = (
         "DefaultCPUAllocator",
         "std::bad_alloc",
+        "bad allocation",  # on Windows
         "could not create a primitive",
         "Failed to allocate memory",
     )

@@ -65,8 +65,11 @@ class Backend:
     def adopt(self, model: Model) -> Model:
         """Make a model ready to decode with. It can then no longer be trained."""
         self.expect(model.network.shape.width)
+        # T5 was trained in bfloat16, and its states overflow float16.
+        overflows = model.network.shape.relative_buckets and self.dtype == torch.float16
+        dtype = torch.bfloat16 if overflows else self.dtype
         with self.running(self.threads):
-            model.network.to(self.device, self.dtype).eval().requires_grad_(False).use(self.ops)
+            model.network.to(self.device, dtype).eval().requires_grad_(False).use(self.ops)
             if isinstance(model.network.tokens, AdaptiveSoftmax):
                 model.network.tokens.freeze()
             model.lexicon = model.lexicon and model.lexicon.to(self.device)
@@ -144,7 +147,7 @@ class Backend:
 
     def beam_tokens(self, networks: Sequence[Transformer]) -> int:
         """Source tokens times beams in a batch that these networks step through."""
-        widths = sum(one.shape.decoder_layers * one.shape.width for one in networks)
+        widths = sum(one.shape.decoder_layers * one.shape.attention_width for one in networks)
         # Keys and values, for up to two target tokens a source token.
         caches = 4 * self.cache_copies * widths * self.dtype.itemsize
         logits = 12 * sum(one.target_size for one in networks) // OVERHEAD_TOKENS

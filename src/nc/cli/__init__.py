@@ -28,7 +28,7 @@ _VERBS = {
     "train": "Train one model and add it to a system.",
     "tune": "Find a system's weights on a validation set.",
     "evaluate": "Measure what each model adds on a test set.",
-    "convert": "Make a system of fairseq, OPUS-MT or NLLB models.",
+    "convert": "Make a system of T5, OPUS-MT, NLLB or fairseq models.",
 }
 
 

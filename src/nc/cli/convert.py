@@ -1,3 +1,4 @@
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -10,12 +11,13 @@ from nc.errors import Error
 from nc.interop import fairseq as fairseq_models
 from nc.interop import marian as marian_models
 from nc.interop import nllb as nllb_models
+from nc.interop import t5 as t5_models
 from nc.interop.assemble import write_system
 from nc.storage.files import refuse_existing
 from nc.system.models import find_model
 from nc.text.vocabulary import Vocabulary
 
-convert = App(name="convert", help="Make a system of fairseq, OPUS-MT or NLLB models.")
+convert = App(name="convert", help="Make a system of T5, OPUS-MT, NLLB or fairseq models.")
 
 LexiconSentences = Annotated[
     int,
@@ -160,7 +162,8 @@ def marian(
     backend = choose_backend(device, threads, "float32")
     forward = marian_models.convert(direct, direct_tag)
     backward = marian_models.convert(channel, channel_tag) if channel else None
-    source = source_language or forward.source_language or "source"
+    written = backward and backward.target_language
+    source = source_language or forward.source_language or written or "source"
     target = target_language or forward.target_language or "target"
     prior = find_model(lm, "lm") if lm else None
     write_system(out, (source, target), [forward], backward, prior, backend, lexicon_sentences)
@@ -191,4 +194,54 @@ def nllb(
     direct = nllb_models.convert(model, source_language, target_language)
     languages = source_language, target_language
     write_system(out, languages, [direct], direct.reversed(), prior, choose_backend("cpu"), 0)
+    print_decode_command(out)
+
+
+@convert.command(name="t5")
+def t5(
+    *,
+    direct: str,
+    direct_prompt: str | None = None,
+    channel: str | None = None,
+    channel_prompt: str | None = None,
+    lm: str | None = None,
+    source_language: str,
+    target_language: str,
+    out: Path,
+    lexicon_sentences: LexiconSentences = 20_000,
+    device: Device = "auto",
+    threads: Threads = None,
+) -> None:
+    """Make a system of T5, Flan-T5, mT5 or MADLAD-400 models.
+
+    Parameters
+    ----------
+    direct
+        The source to target model: a name such as google/flan-t5-base, or a folder.
+    direct_prompt
+        What it reads before each source, such as "Translate German to English:".
+        MADLAD's follows from the languages.
+    channel
+        The target to source model. It may be the same one, as it is for MADLAD by default.
+    channel_prompt
+        What that reads before each translation.
+    lm
+        A Hugging Face causal LM, one of our model files, or a system to take the LM from.
+    source_language
+        A code such as de.
+    target_language
+        A code such as en.
+    out
+        The new system's folder.
+    """
+    refuse_existing(out)
+    backend, languages = choose_backend(device, threads), (source_language, target_language)
+    prior = find_model(lm, "lm") if lm else None
+    model, backward = t5_models.convert(direct), None
+    forward = t5_models.directed(model, *languages, direct_prompt, "--direct-prompt")
+    if channel or channel_prompt is not None or direct_prompt is None:
+        own = t5_models.convert(channel) if channel and channel != direct else model
+        backward = t5_models.directed(own, *languages[::-1], channel_prompt, "--channel-prompt")
+        forward = replace(forward, reverse_prompt=backward.prompt if own is model else None)
+    write_system(out, languages, [forward], backward, prior, backend, lexicon_sentences)
     print_decode_command(out)

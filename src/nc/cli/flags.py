@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from cyclopts import Parameter
 
@@ -53,6 +53,8 @@ class SystemFlags:
     threads: Threads = None
     precision: Precision | None = None
     """Of our own models. By default, float16 on CUDA and float32 on CPU, where int8 is faster."""
+    backend: Literal["auto", "plain"] = "auto"
+    """plain is PyTorch alone, without what makes a device fast."""
 
     def load(
         self,
@@ -68,6 +70,7 @@ class SystemFlags:
         if self.channel_prompt and not self.channel:
             raise Error("--channel-prompt goes with --channel")
         options: dict[str, Any] = {k: v for k, v in vars(self).items() if k != "system"}
+        options["plain"] = options.pop("backend") == "plain"
         if self.system or needs_direct:
             return System.load(self.system, reverse=reverse, **options)
         endings = (language_of_file(file.name if file else None) for file in (source, target))

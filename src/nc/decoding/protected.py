@@ -35,7 +35,7 @@ class Protector:
 
     def __init__(self, model: Model, source: Language, target: Language, usual: UsualLength):
         assert model.source
-        sides, spelling = (Notation(source), Notation(target)), Spelling(model.source)
+        sides, spelling = (Notation(source), Notation(target)), Spelling(model.source, source)
         self.model, self.checker = model, Checker(*sides)
         self.placeholders = Placeholders(model, spelling, self.checker)
         self.splitter = Splitter(*sides, spelling, usual, self.placeholders.capacity)

@@ -75,9 +75,10 @@ def tokens_of(source: str) -> list[Token]:
     tokeniser.handle_data("")  # what the library still holds back
     found = tokeniser.found
     ends = [*(one.start for one in found[1:]), len(source)]
-    return [
+    tokens = (
         one._replace(code=source[one.start : end]) for one, end in zip(found, ends, strict=True)
-    ]
+    )
+    return [token for token in tokens if token.code]
 
 
 def read_html(source: str, document: Document, reader: "HtmlReader | None" = None) -> list[Edit]:

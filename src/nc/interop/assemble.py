@@ -2,9 +2,12 @@
 
 import logging
 from collections.abc import Sequence
+from copy import deepcopy
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import torch
 
 from nc.backends import Backend
 from nc.decoding.options import DecodingOptions
@@ -24,6 +27,7 @@ from nc.text.sentences import Sentences
 log = logging.getLogger(__name__)
 
 _SEED_TOKENS = 4
+_MOST_WEIGHTS = 150e6  # larger models write fewer sentences, in about the same time
 
 
 def write_system(
@@ -50,7 +54,12 @@ def write_system(
             direct[0].lexicon = lexicon_from_models(direct[0], channel, backend, lexicon_sentences)
         for role, name, model in members:
             file = f"{name}.safetensors"
-            if role == "channel" and channel and channel.network is direct[0].network:
+            if (
+                role == "channel"
+                and channel
+                and direct
+                and channel.network.tokens is direct[0].network.tokens
+            ):
                 file = "direct.safetensors"
             elif isinstance(model, Model):
                 model.save(folder / file)
@@ -68,14 +77,20 @@ def lexicon_from_models(direct: Model, channel: Model, backend: Backend, sentenc
     of that is a sample of the very distribution that the lexicon stands in for.
     """
     assert direct.source
-    log.info("learning a lexicon from %d round trips through the two models", sentences)
+    # With one vocabulary for both languages, the channel can read the random tokens themselves.
+    is_direct_needed = not direct.network.shape.tied_source
+    models = [channel, direct][: 1 + is_direct_needed]
+    weights = sum(one.numel() for model in models for one in model.network.parameters())
+    sentences = min(sentences, int(sentences * _MOST_WEIGHTS / weights) + 1)
+    log.info("learning a lexicon from %d sentences that the models write", sentences)
     usable = np.setdiff1d(np.arange(1, len(direct.source)), direct.source.never_emitted)
     # Ids are by frequency, and rare tokens need their turn too.
     likelihood = 1 / np.sqrt(np.arange(len(usable)) + 10)
     seeds = np.random.default_rng(0).choice(
         usable, (sentences, _SEED_TOKENS), p=likelihood / likelihood.sum()
     )
-    targets = _greedy(direct, [direct.source.decode(ids) for ids in seeds.tolist()], backend)
+    targets = [direct.source.decode(ids) for ids in seeds.tolist()]
+    targets = _greedy(direct, targets, backend) if is_direct_needed else targets
     targets = sorted(set(targets), key=lambda text: (len(text), text))
     sources = _greedy(channel, targets, backend)
     batches = [
@@ -86,6 +101,10 @@ def lexicon_from_models(direct: Model, channel: Model, backend: Backend, sentenc
 
 
 def _greedy(model: Model, texts: list[str], backend: Backend) -> list[str]:
+    # Adopting may round the weights, which are yet to be saved.
+    model = (
+        replace(model, network=deepcopy(model.network)) if backend.dtype != torch.float32 else model
+    )
     scorers = {"direct": ModelScorer("direct", [backend.adopt(model)], backend)}
     searcher = Searcher(scorers, PLAIN, DecodingOptions(mode="direct", beam=1), backend)
     found = searcher.search(Sentences(texts))

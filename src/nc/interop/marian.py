@@ -10,8 +10,11 @@ from nc.interop.hub import folder_of, read_json, read_weights, shape_of
 from nc.interop.weights import blocks, order, reordered
 from nc.models.config import Architecture
 from nc.models.model import Model, with_weights
+from nc.text.languages import Language
 from nc.text.segmenters import SentencePiece
 from nc.text.vocabulary import Vocabulary
+
+_LEAST_SHARED = 0.5  # a joint vocabulary leaves out each side's rarest pieces
 
 
 def convert(name: str, tag: str | None = None) -> Model:
@@ -65,7 +68,9 @@ def convert(name: str, tag: str | None = None) -> Model:
 
     about = folder / "tokenizer_config.json"
     settings = read_json(about) if about.exists() else {}
-    languages = settings.get("source_lang"), tag.strip("<>") if tag else settings.get("target_lang")
+    named = settings.get("source_lang"), tag.strip("<>") if tag else settings.get("target_lang")
+    # A model of a group, such as roa or mul, fits any of its languages.
+    languages = (None if Language.named(one).is_group else one for one in named)
     return Model(
         with_weights(architecture, source, target, weights, name), source, target, *languages
     )
@@ -95,6 +100,10 @@ def _vocabulary(spm: Path, pieces: list[str], tag: str | None) -> tuple[Vocabula
     """Also returns the old id of each piece. Ours go by frequency, and tc-big's don't."""
     segmenter = SentencePiece.read(spm)
     ranks = segmenter.ranks()
+    if (share := len(ranks.keys() & set(pieces)) / len(ranks)) < _LEAST_SHARED:
+        raise Error(
+            f"the vocabulary has only {share:.0%} of {spm}'s pieces: they are of different models"
+        )
     by_frequency = sorted(range(len(pieces)), key=lambda i: ranks.get(pieces[i], len(ranks)))
     ids = order(len(pieces), [pieces.index("</s>"), pieces.index("<unk>"), *by_frequency])
     return Vocabulary(segmenter, [pieces[i] for i in ids], tag), ids

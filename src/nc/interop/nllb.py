@@ -9,7 +9,8 @@ from nc.interop.hub import folder_of, read_json, read_weights, shape_of
 from nc.interop.weights import blocks, final_norms, order
 from nc.models.config import Architecture
 from nc.models.model import Model, with_weights
-from nc.scoring.huggingface import language_tags, tag_for
+from nc.scoring.huggingface import language_tags
+from nc.text.languages import code_for
 from nc.text.segmenters import Segmenter, SentencePiece, TokenizersBpe
 from nc.text.vocabulary import Vocabulary
 
@@ -26,7 +27,7 @@ def convert(name: str, source_language: str, target_language: str) -> Model:
     tokeniser = _tokeniser(folder)
     tags = language_tags(tokeniser)
     source_tag, target_tag = (
-        tags[tag_for(one, tags, name)] for one in (source_language, target_language)
+        tags[code_for(one, tags, name)] for one in (source_language, target_language)
     )
     theirs = read_weights(folder)
     try:

@@ -4,6 +4,7 @@ from typing import NamedTuple, Protocol
 
 from torch import Tensor
 
+from nc.models.config import Architecture
 from nc.models.ops import Linear, Module
 from nc.models.packing import Packing
 
@@ -25,11 +26,11 @@ class Memory(NamedTuple):
 
 
 class SelfAttention(Module):
-    def __init__(self, width: int, heads: int) -> None:
+    def __init__(self, shape: Architecture) -> None:
         super().__init__()
-        self.heads = heads
-        self.qkv = Linear(width, 3 * width)
-        self.out = Linear(width, width)
+        self.heads, width, inner = shape.heads, shape.width, shape.attention_width
+        self.qkv = Linear(width, 3 * inner, shape.biases)
+        self.out = Linear(inner, width, shape.biases)
 
     def forward(
         self, x: Tensor, mask: Tensor | None, packing: Packing, cache: Cache | None, layer: int
@@ -42,12 +43,12 @@ class SelfAttention(Module):
 
 
 class CrossAttention(Module):
-    def __init__(self, width: int, heads: int) -> None:
+    def __init__(self, shape: Architecture) -> None:
         super().__init__()
-        self.heads = heads
-        self.query = Linear(width, width)
-        self.key_value = Linear(width, 2 * width)
-        self.out = Linear(width, width)
+        self.heads, width, inner = shape.heads, shape.width, shape.attention_width
+        self.query = Linear(width, inner, shape.biases)
+        self.key_value = Linear(width, 2 * inner, shape.biases)
+        self.out = Linear(inner, width, shape.biases)
 
     def remember(self, encoded: Tensor) -> KeysValues:
         return self.key_value(encoded).chunk(2, -1)

@@ -1,7 +1,8 @@
 """A trained model with all that it needs to read text, and the one file that holds it."""
 
 import lzma
-from dataclasses import dataclass
+from copy import copy
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import torch
@@ -21,6 +22,8 @@ class _Header(Schema):
     source_language: str | None
     target_language: str | None
     right_to_left: bool
+    prompt: str = ""
+    reverse_prompt: str | None = None
 
 
 @dataclass
@@ -34,16 +37,30 @@ class Model:
     target_language: str | None = None
     right_to_left: bool = False
     lexicon: Lexicon | None = None
+    prompt: str = ""  # which its network reads before each source
+    reverse_prompt: str | None = None  # that makes the same weights translate the other way
 
     @property
     def is_reversible(self) -> bool:
-        """Whether only their language tags tell its two sides apart."""
-        return self.network.shape.tied_source and bool(self.target.tag)
+        """Whether only tags or a prompt tell its two sides apart."""
+        is_marked = self.target.tag or self.reverse_prompt is not None
+        return self.network.shape.tied_source and bool(is_marked)
+
+    def prompted(self, prompt: str) -> "Model":
+        """With another prompt, and the very same weights."""
+        if prompt == self.prompt:
+            return self
+        network = copy(self.network)
+        network.prompt = tuple(self.target.encode([prompt])[0][:-1])
+        return replace(self, network=network, prompt=prompt)
 
     def reversed(self) -> "Model":
         assert self.source
         languages = self.target_language, self.source_language
-        return Model(self.network, self.target, self.source, *languages)
+        turned = Model(self.network, self.target, self.source, *languages, prompt=self.prompt)
+        if self.reverse_prompt is None:
+            return turned
+        return replace(turned.prompted(self.reverse_prompt), reverse_prompt=self.prompt)
 
     def save(self, path: Path, dtype: torch.dtype = torch.float32) -> None:
         weights = {name: weight.to(dtype) for name, weight in self.network.state_dict().items()}
@@ -58,6 +75,8 @@ class Model:
             source_language=self.source_language,
             target_language=self.target_language,
             right_to_left=self.right_to_left,
+            prompt=self.prompt,
+            reverse_prompt=self.reverse_prompt,
         )
         tensor_file.write(path, "model", header.model_dump(mode="json"), tensors)
 
@@ -79,7 +98,8 @@ class Model:
             header.target_language,
             header.right_to_left,
             Lexicon(table["ids"].long(), table["probs"].float()) if table else None,
-        )
+            reverse_prompt=header.reverse_prompt,
+        ).prompted(header.prompt)
 
 
 def with_weights(

@@ -14,6 +14,8 @@ from nc.text.batches import Forest, Padded
 
 
 class Transformer(Module):
+    prompt: tuple[int, ...] = ()  # what the encoder reads before each source
+
     def __init__(self, shape: Architecture, source_size: int, target_size: int) -> None:
         super().__init__()
         self.shape, self.target_size = shape, target_size
@@ -52,6 +54,11 @@ class Transformer(Module):
         """A language model has no source, and so no memory."""
         if source is None:
             return None
+        if self.prompt:
+            prompt = 0 * source.ids[:, :1] + torch.tensor(self.prompt, device=self.device)
+            source = Padded(
+                *(torch.cat(one, 1) for one in zip((prompt, prompt >= 0), source, strict=True))
+            )
         mask = self.additive(source.mask[:, None, None])
         table = self.source_table
         embedded = (

@@ -2,47 +2,56 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from nc import limits
 from nc.models.attention import Cache, CrossAttention, Memory, SelfAttention
 from nc.models.config import Architecture
 from nc.models.ops import Linear, Module, positions_of
 from nc.models.packing import Packing, Unpacked
+from nc.models.positions import RelativePositions, sinusoids
 
 _UNPACKED = Unpacked()
 _ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "relu": torch.relu,
     "gelu": F.gelu,
+    "gelu_tanh": partial(F.gelu, approximate="tanh"),
     "silu": F.silu,
 }
 
 
+def _norm(shape: Architecture) -> nn.Module:
+    return (nn.RMSNorm if shape.norm == "rms" else nn.LayerNorm)(shape.width, shape.norm_epsilon)
+
+
 class FeedForward(Module):
-    def __init__(self, width: int, inner: int, activation: str) -> None:
+    def __init__(self, shape: Architecture, inner: int) -> None:
         super().__init__()
-        self.up = Linear(width, inner)
-        self.down = Linear(inner, width)
-        self.activation = _ACTIVATIONS[activation]
+        self.up = Linear(shape.width, inner * (1 + shape.gated), shape.biases)
+        self.down = Linear(inner, shape.width, shape.biases)
+        self.activation, self.is_gated = _ACTIVATIONS[shape.activation], shape.gated
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.down(self.activation(self.up(x)))
+        if not self.is_gated:
+            return self.down(self.activation(self.up(x)))
+        gate, linear = self.up(x).chunk(2, -1)
+        return self.down(self.activation(gate) * linear)
 
 
 class Block(Module):
     def __init__(self, shape: Architecture, ffn: int, reads_source: bool) -> None:
         super().__init__()
         self.pre_norm = shape.pre_norm
-        self.self_attention = SelfAttention(shape.width, shape.heads)
-        self.self_norm = nn.LayerNorm(shape.width)
+        self.self_attention = SelfAttention(shape)
+        self.self_norm = _norm(shape)
         if reads_source:
-            self.cross_attention = CrossAttention(shape.width, shape.heads)
-            self.cross_norm = nn.LayerNorm(shape.width)
-        self.feed_forward = FeedForward(shape.width, ffn, shape.activation)
-        self.ffn_norm = nn.LayerNorm(shape.width)
+            self.cross_attention = CrossAttention(shape)
+            self.cross_norm = _norm(shape)
+        self.feed_forward = FeedForward(shape, ffn)
+        self.ffn_norm = _norm(shape)
 
     def forward(
         self,
@@ -75,8 +84,10 @@ class Stack(Module):
         self.dropout_rate = 0.0
         self.blocks = nn.ModuleList(Block(shape, ffn, reads_source) for _ in range(layers))
         has_norm = shape.pre_norm and shape.final_norm
-        self.norm = nn.LayerNorm(shape.width) if has_norm else nn.Identity()
-        self.register_buffer("sinusoids", _sinusoids(shape), persistent=False)
+        self.norm = _norm(shape) if has_norm else nn.Identity()
+        self.register_buffer("sinusoids", sinusoids(shape), persistent=False)
+        is_causal = reads_source or not shape.encoder_layers
+        self.relative = RelativePositions(shape, is_causal) if shape.relative_buckets else None
 
     def forward(
         self,
@@ -89,18 +100,12 @@ class Stack(Module):
     ) -> Tensor:
         """[B, T, D] or packed [R, D], to the same. By default, tokens are read causally."""
         rate = self.dropout_rate if self.training else 0.0
-        positions = positions_of(embedded, 1) if positions is None else positions
-        x = torch.add(F.embedding(positions, self.sinusoids), embedded, alpha=self.scale)
+        if self.relative is None:
+            positions = positions_of(embedded, 1) if positions is None else positions
+            x = torch.add(F.embedding(positions, self.sinusoids), embedded, alpha=self.scale)
+        else:
+            x, mask = embedded * self.scale, self.relative(mask, embedded)
         x = self.ops.dropout(x, rate) if rate else x
         for layer, block in enumerate(self.blocks):
             x = block(x, mask, memory, cache, packing, layer, rate)
         return self.norm(x)
-
-
-def _sinusoids(shape: Architecture) -> Tensor:
-    half = shape.width // 2
-    # fairseq numbers positions from 2 and ends at exactly the longest wavelength. Marian doesn't.
-    first, span = (2, half - 1) if shape.sinusoids == "fairseq" else (0, half)
-    rates = torch.exp(torch.arange(half, device="cpu").float() * -(math.log(10_000) / span))
-    angles = torch.arange(first, first + limits.SEQUENCE_TOKENS, device="cpu")[:, None] * rates
-    return torch.cat([angles.sin(), angles.cos()], dim=1)

@@ -8,8 +8,8 @@ from functools import cache, cached_property, lru_cache
 import regex
 from fontTools.unicodedata import script
 
-from nc.text.languages import UNSPACED_SCRIPTS
-from nc.text.vocabulary import Vocabulary
+from nc.text.languages import UNSPACED_SCRIPTS, Language
+from nc.text.vocabulary import UNK, Vocabulary
 
 UNSPACED = "ー" + "".join(rf"\p{{sc={script}}}" for script in UNSPACED_SCRIPTS)
 LETTER = rf"[[\p{{L}}\p{{M}}]--[{UNSPACED}]]"  # of a script that has spaces
@@ -25,7 +25,8 @@ _RARE_SCRIPT = 0.002  # of a vocabulary's letters: it has met the script, and no
 
 
 class Spelling:
-    def __init__(self, vocabulary: Vocabulary) -> None:
+    def __init__(self, vocabulary: Vocabulary, language: Language | None = None) -> None:
+        self._own_scripts = language.scripts if language else ()
         self.vocabulary = vocabulary
         self._pieces = lru_cache(1 << 16)(lambda word: vocabulary.encode([word])[0][:-1])
         self._is_unknown = cache(self._is_foreign)
@@ -39,14 +40,16 @@ class Spelling:
 
     def unknown_runs(self, text: str) -> Iterator[tuple[int, int]]:
         """Each symbol that the model never saw, and each stretch in such a script."""
-        unknown = set(filter(self._is_unknown, set(text) - self._familiar))
-        if not unknown:
-            return
+        rare = set(text) - self._familiar
+        unknown = set(filter(self._is_unknown, rare))
+        # A word with a letter that has no piece is copied, since the model can't read or write it.
+        lost = "".join(c for c in rare - unknown if c.isalpha() and UNK in self._pieces(c))
         letters = regex.escape("".join(c for c in unknown if c.isalpha()))
         symbols = regex.escape("".join(c for c in unknown if not c.isalpha()))
         stretch = rf"[{letters}](?:[{letters}\p{{M}}\p{{Cf}}]|[ ,，、](?=[{letters}]))*"
         patterns = [stretch] * bool(letters) + [rf"(?=[{symbols}])\X"] * bool(symbols)
-        for match in regex.compile("|".join(patterns)).finditer(text):
+        patterns += [rf"(?<!{LETTER}){LETTER}*?[{lost}]{LETTER}*+"] * bool(lost)
+        for match in regex.finditer("|".join(patterns), text, regex.V1) if patterns else ():
             yield match.span()
 
     @cached_property
@@ -94,7 +97,10 @@ class Spelling:
 
     def _is_foreign(self, character: str) -> bool:
         if character.isalpha():
-            return script(character) not in (*self._scripts, *_SHARED_SCRIPTS)
+            return script(character) not in (*self._scripts, *self._own_scripts, *_SHARED_SCRIPTS)
         # A tokeniser may normalise a character into others that the model knows.
         is_known = self.knows(character) or self.knows(unicodedata.normalize("NFD", character))
-        return not (is_known or _PUNCTUATION.match(character))
+        is_lost = (
+            character.isprintable() and UNK in self._pieces(character) and character not in ".,!?"
+        )
+        return not is_known and (is_lost or not _PUNCTUATION.match(character))

@@ -2,7 +2,7 @@
 
 import re
 import threading
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -18,7 +18,7 @@ from nc.models.ops import log_softmax
 from nc.scoring.prefix_tree import score_as_trees
 from nc.scoring.scorer import Scorer, score_as_rows
 from nc.text.batches import Forest, Padded, Ragged
-from nc.text.languages import Language
+from nc.text.languages import code_for
 from nc.text.sentences import Pairs
 
 _LANGUAGE_CODE = re.compile(r"[a-z]{2,3}_[A-Z][A-Za-z]{1,3}")
@@ -55,7 +55,7 @@ def load_scorer(
         # Some published checkpoints hold a stale output table, which transformers would use.
         model.lm_head.weight = model.get_decoder().embed_tokens.weight
     if tags := language_tags(tokeniser):
-        tokeniser.tgt_lang, tokeniser.src_lang = (tag_for(one, tags, name) for one in languages)
+        tokeniser.tgt_lang, tokeniser.src_lang = (code_for(one, tags, name) for one in languages)
     return ChannelModel(model, tokeniser, prompt, backend)
 
 
@@ -67,19 +67,6 @@ def language_tags(tokeniser: Any) -> dict[str, str]:
         _LANGUAGE_CODE.fullmatch, [*tokeniser.all_special_tokens, *tokeniser.get_added_vocab()]
     )
     return getattr(tokeniser, "lang_code_to_token", None) or {code: code for code in codes}
-
-
-def tag_for(language: str, codes: Collection[str], model: str) -> str:
-    """The model's own code for a language, in the same script if it has several."""
-    if not (wanted := Language.named(language)).is_known:
-        raise Error(f"{model} is multilingual: give `source_language=` and `target_language=`")
-    named = {code: Language.named(code.removesuffix("_XX")) for code in codes}
-    fitting = [code for code, one in named.items() if one.code == wanted.code]
-    if not fitting:
-        raise Error(
-            f"{model} has no language {language}: it has {', '.join(list(codes)[:8])} and so on"
-        )
-    return min(fitting, key=lambda code: (code != language, named[code].script != wanted.script))
 
 
 class _BackendLinear(TorchFunctionMode):

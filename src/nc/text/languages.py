@@ -1,10 +1,14 @@
 """One notion of a language: `de`, `deu`, `de-DE` and `deu_Latn` are the same."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cache, lru_cache
 from pathlib import PurePath
 
 import langcodes
+from langcodes.data_dicts import LANGUAGE_ALPHA3, MACROLANGUAGES
+
+from nc.errors import Error
 
 # Scripts that put no spaces between words.
 UNSPACED_SCRIPTS = ("Hani", "Hira", "Kana", "Thai", "Laoo", "Khmr", "Mymr", "Tibt")
@@ -15,6 +19,11 @@ _OTHER_ENDINGS = {
     *("src", "tgt", "trg", "ref", "hyp", "in", "out", "raw", "tok", "bpe", "spm", "tc", "lc"),
     *("dev", "val", "tst", "all", "new", "old", "bak", "tmp", "log", "mix"),
 }
+# ISO 639-5's families that OPUS-MT has models of.
+_GROUPS = """mul aav afa alv art bat bnt cau ccs cel cpf cpp cus dra euq fiu gem gmq gmw grk iir inc ine
+    ira itc map mkh nic phi poz pqe pqw roa sal sem sit sla tai trk tut urj zle zls zlw"""
+_MODELS_CODES = {"ns": "nso"}  # M2M-100's own
+_SHORT_CODES = {long: short for short, long in LANGUAGE_ALPHA3.items()}
 
 
 @dataclass(frozen=True)
@@ -42,6 +51,11 @@ class Language:
         return _names_in("en").get(self.code) if self.is_known else None
 
     @property
+    def is_group(self) -> bool:
+        """Whether it is a family of languages, or "multiple" ones."""
+        return self.code in _GROUPS.split()
+
+    @property
     def tag(self) -> str:
         """As a file's mark has it: with a script only if that is not the usual one."""
         usual = Language.named("-".join(filter(None, (self.code, self.territory)))).script
@@ -54,12 +68,45 @@ class Language:
         return f"{self.code}-{langcodes.Language.get(self.tag).maximize().territory}"
 
     @property
+    def scripts(self) -> tuple[str, ...]:
+        """Unicode's, of which a writing system may mix several."""
+        mixed = {"Jpan": ("Hani", "Hira", "Kana"), "Kore": ("Hang", "Hani")}
+        own = mixed.get(self.script, ("Hani" if self.is_chinese else self.script,))
+        return own if self.is_known else ()
+
+    @property
     def is_chinese(self) -> bool:
         return self.script in _CHINESE_SCRIPTS
 
     @property
     def has_spaces(self) -> bool:
         return self.script not in (*UNSPACED_SCRIPTS, *_CHINESE_SCRIPTS, "Jpan")
+
+
+def code_for(language: str, codes: Collection[str], model: str) -> str:
+    """A multilingual model's own code for a language: for that very one, or else for its group."""
+    if not (wanted := Language.named(language)).is_known:
+        raise Error(f"{model} is multilingual: give `source_language=` and `target_language=`")
+
+    def distance(code: str) -> tuple[int, bool, bool]:
+        name = _MODELS_CODES.get(code, code.removesuffix("_XX"))
+        own, (ours, theirs) = Language.named(name), map(_exact_code, (language, name))
+        is_kin = MACROLANGUAGES.get(theirs) == ours or MACROLANGUAGES.get(ours) == theirs
+        kinships = theirs == ours, own.code == wanted.code, is_kin, True
+        return kinships.index(True), own.script != wanted.script, own.territory != wanted.territory
+
+    best = min(codes, key=lambda code: (code != language, distance(code), code == "nno_Latn"))
+    if distance(best)[0] == 3:
+        raise Error(
+            f"{model} has no language {language}: it has {', '.join(list(codes)[:8])} and so on"
+        )
+    return best
+
+
+def _exact_code(name: str) -> str:
+    """Which tells Twi from Akan, and Dari from Persian, as the CLDR's aliases don't."""
+    code = name.replace("-", "_").partition("_")[0].lower()
+    return _SHORT_CODES.get(code, code)
 
 
 def language_called(title: str, by_rare_code: bool = True) -> Language:

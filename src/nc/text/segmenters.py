@@ -55,6 +55,10 @@ class SentencePiece:
         )
         return cls(model.getvalue())
 
+    def all_pieces(self) -> list[str]:
+        """By their ids."""
+        return self._processor.id_to_piece(list(range(self._processor.get_piece_size())))
+
     def pieces(self) -> list[str]:
         ids = range(self._processor.get_piece_size())
         return [self._processor.id_to_piece(i) for i in ids if not self._processor.is_unknown(i)]

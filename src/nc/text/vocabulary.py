@@ -20,8 +20,10 @@ EOS = 0
 UNK = 1
 # Other toolkits' special symbols, padding and language tags, and bytes that are control characters.
 _NEVER_EMITTED = re.compile(
-    r"</?s>|<unk>|<pad>|<mask>|madeupword\d+|>>\w+<<|__\w+__|[a-z]{3}_[A-Z][a-z]{3}|<0x([01].|7F)>"
+    r"</?s>|<unk>|<pad>|<mask>|madeupword\d+|>>\w+<<|__\w+__|[a-z]{3}_[A-Z][a-z]{3}"
+    r"|▁?<extra_id_\d+>|<2\w+>|<0x([01].|7F)>"
 )
+_PLAIN = dict.fromkeys("„“”«»", '"') | dict.fromkeys("‚‘’", "'") | dict.fromkeys("–—", "-")
 
 
 class Vocabulary:
@@ -32,6 +34,8 @@ class Vocabulary:
         self.tag = tag
         self._ids = {piece: i for i, piece in enumerate(self.pieces) if i != EOS}
         self.opening = [self._ids[tag]] if tag else []
+        # Multilingual models were trained on text with plain quotes and dashes.
+        self._plain = {ord(c): plain for c, plain in _PLAIN.items() if tag and c not in self._ids}
 
     @classmethod
     def train(cls, texts: Sequence[str], size: int) -> "Vocabulary":
@@ -61,6 +65,7 @@ class Vocabulary:
     def encode(self, texts: Sequence[str], threads: int = 1) -> list[list[int]]:
         """Each text's ids, with EOS last."""
         id_of = self._ids.get
+        texts = [text.translate(self._plain) for text in texts] if self._plain else texts
         return [
             [*self.opening, *map(id_of, pieces, itertools.repeat(UNK)), EOS]
             for pieces in self.segmenter.split(texts, threads)

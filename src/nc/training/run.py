@@ -84,6 +84,7 @@ class Run:
             languages[predicted],
             self.settings.role == "r2l",
             start.lexicon if start else None,  # a narrow domain would leave most tokens out
+            start.prompt if start else "",
         )
 
     def train(self, backend: Backend, restart: bool = False, follow_changes: bool = False) -> None:

@@ -1,16 +1,16 @@
 """Running a function once under a tracer, and from then on as one call of ONNX Runtime.
 
 The function may take and return tensors in tuples, lists and dicts. Anything else among its
-arguments is part of what is compiled. It must not read a tensor's values, nor the size of an axis
-that changes from call to call.
+arguments is part of what is compiled. It is refused if it reads a tensor's values, and a call
+fails if a size that it has read has changed.
 """
 
 import ctypes
 import itertools
 import os
 import threading
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any
 from weakref import WeakSet
 
 import numpy as np
@@ -20,6 +20,7 @@ import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
+from nc.backends.onnx.fallback import Settings
 from nc.backends.onnx.graph import STEPS, Graph
 from nc.backends.onnx.operators import RULES
 from nc.backends.plain import Backend
@@ -36,12 +37,6 @@ onnxruntime.create_and_register_allocator(
 )
 
 
-class Settings(NamedTuple):
-    threads: int
-    quantises: bool
-    packs: bool  # keeps a copy of each weight, in the layout that products otherwise make each time
-
-
 class Compiler:
     def __init__(self) -> None:
         self._programs: dict[object, _Program] = {}  # the latest used comes last
@@ -53,9 +48,11 @@ class Compiler:
         self._lock, self._tracing_thread = threading.Lock(), 0
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(list(self._programs.values())))
 
+    @property
+    def is_tracing(self) -> bool:
+        return self._tracing_thread == threading.get_ident()
+
     def call(self, settings: Settings, function: Callable, *arguments: Any) -> Any:
-        if self._tracing_thread == threading.get_ident():  # it becomes a part of its caller
-            return function(*arguments)
         return self._run(settings, function, arguments, None)
 
     def repeat(self, settings: Settings, step: Callable, state: Any, steps: int) -> Any:
@@ -154,11 +151,33 @@ class _Tracer(TorchFunctionMode):
     ) -> Any:
         graph, keywords, operation = self._graph, keywords or {}, function.__name__.strip("_")
         result = function(*arguments, **keywords)
-        if operation not in _QUESTIONS and any(map(graph.varies, optree.tree_iter(arguments))):
+        if not any(map(graph.varies, optree.tree_iter((arguments, keywords)))):  # type: ignore[arg-type]
+            return result
+        if isinstance(result, torch.Size) and operation in _QUESTIONS:
+            return _WatchedSize(graph, arguments[0], result)
+        if operation not in _QUESTIONS:
+            if operation not in RULES:
+                raise NotImplementedError(f"the tracer has no rule for {operation}")
             names = RULES[operation](graph, *arguments, **keywords)
             for tensor, name in zip(*map(optree.tree_leaves, (result, names)), strict=True):
                 graph.bind(tensor, name)
         return result
+
+
+class _WatchedSize(Sequence[int]):
+    """A size that is read becomes a constant, so the graph then insists on it."""
+
+    def __init__(self, graph: Graph, tensor: Tensor, size: torch.Size) -> None:
+        self._graph, self._tensor, self._size = graph, tensor, size
+
+    def __len__(self) -> int:
+        return len(self._size)
+
+    def __getitem__(self, index: Any) -> Any:
+        axes = range(len(self))[index]
+        for axis in axes if isinstance(axes, range) else [axes]:
+            self._graph.insist_on_size(self._tensor, axis, self._size[axis])
+        return self._size[index]
 
 
 def _options(settings: Settings) -> onnxruntime.SessionOptions:

@@ -75,9 +75,16 @@ class Graph:
                     node.attribute.add(name=name, type=_Attribute.FLOAT, f=value)
                 elif isinstance(value, str):
                     node.attribute.add(name=name, type=_Attribute.STRING, s=value.encode())
+                elif isinstance(value, tuple):
+                    node.attribute.add(name=name, type=_Attribute.INTS, ints=value)
                 else:
                     node.attribute.add(name=name, type=_Attribute.INT, i=int(value))
         return self._made[key]
+
+    def insist_on_size(self, tensor: Tensor, axis: int, size: int) -> None:
+        """Add nodes that fail if the axis has another size: they look past a list of one."""
+        found = self.node("Shape", tensor, start=axis, end=axis + 1)
+        self.node("Gather", [0], self.node("Abs", self.node("Sub", found, [size])))
 
     def name(self, operand: Operand) -> str:
         if operand is None or isinstance(operand, str):

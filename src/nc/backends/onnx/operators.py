@@ -53,8 +53,11 @@ def _sum(graph: Graph, x: Tensor, dim: int) -> str:
 
 
 def _index(graph: Graph, x: Tensor, index: Any) -> str:
-    """Integers, slices, new axes and one tensor at most."""
+    """Integers, slices, new axes and one tensor of integers at most."""
     items = list(index) if isinstance(index, tuple) else [index]
+    tensors = [one for one in items if isinstance(one, Tensor | list)]
+    if tensors[1:] or any(torch.as_tensor(one).dtype != torch.int64 for one in tensors):
+        raise NotImplementedError("the tracer has no rule for this kind of index")
     name, axis = graph.name(x), 0
     for item in items:
         if item is Ellipsis:
@@ -64,7 +67,9 @@ def _index(graph: Graph, x: Tensor, index: Any) -> str:
         elif isinstance(item, slice):
             if item != slice(None):
                 stop = _TO_THE_END if item.stop is None else item.stop
-                name = graph.node("Slice", name, [item.start or 0], [stop], [axis])
+                name = graph.node(
+                    "Slice", name, [item.start or 0], [stop], [axis], [item.step or 1]
+                )
             axis += 1
         else:
             name = graph.node("Gather", name, torch.as_tensor(item), axis=axis)
@@ -168,7 +173,7 @@ RULES: dict[str, Callable[..., Any]] = {
     "exp": lambda g, x: g.node("Exp", x),
     "logaddexp": _logaddexp,
     "relu": lambda g, x: g.node("Relu", x),
-    "gelu": lambda g, x: g.node("Gelu", x),
+    "gelu": lambda g, x, approximate="none": g.node("Gelu", x, approximate=approximate),
     "silu": lambda g, x, inplace: g.node("Mul", x, g.node("Sigmoid", x)),
     "clamp": lambda g, x, low, high: g.node("Clip", x, *(_as(g, v, x.dtype) for v in (low, high))),
     "where": _where,
@@ -202,6 +207,8 @@ RULES: dict[str, Callable[..., Any]] = {
     "addmm": lambda g, bias, x, weight: g.node("Gemm", x, weight, bias),
     "linear": _linear,
     "layer_norm": _layer_norm,
+    "rms_norm": lambda g, x, shape, weight, eps: g.node("RMSNormalization", x, weight, epsilon=eps),
+    "permute": lambda g, x, *axes: g.node("Transpose", x, perm=axes),
     "attend": _attend,
     "take": _take,
     "take_pairs": lambda g, values, pairs: g.node("GatherND", values, pairs),

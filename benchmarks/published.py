@@ -1,0 +1,116 @@
+"""A converted T5 system against CTranslate2's int8 on the same weights: speed, BLEU and memory.
+
+Each engine runs in a process of its own, so that its memory can be told, and they take turns.
+"""
+
+import json
+import multiprocessing
+import re
+import tempfile
+import time
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from functools import cache
+from pathlib import Path
+
+import cyclopts
+import sacrebleu
+
+BEAM, SINGLE_LINES = 5, 12
+Translate = Callable[[list[str]], list[str]]
+
+
+@cache
+def peer(folder: str, prompt: str, is_single: bool, batch: int) -> Translate:
+    """A worker for each core is its fastest on a file, and all cores together on one sentence."""
+    import ctranslate2
+    import sentencepiece
+
+    cores = multiprocessing.cpu_count()
+    threads = {
+        "inter_threads": 1 if is_single else cores,
+        "intra_threads": cores if is_single else 1,
+    }
+    engine = ctranslate2.Translator(folder, compute_type="int8", **threads)
+    pieces = sentencepiece.SentencePieceProcessor(f"{folder}/spiece.model")
+
+    def translate(lines: list[str]) -> list[str]:
+        sources = [[*pieces.encode(f"{prompt} {line}", out_type=str), "</s>"] for line in lines]
+        found = engine.translate_batch(sources, beam_size=BEAM, max_batch_size=batch)
+        return [pieces.decode(one.hypotheses[0]) for one in found]
+
+    return translate
+
+
+@cache
+def ours(system: Path, precision: str | None, options: str) -> Translate:
+    import logging
+
+    import nc
+
+    logging.disable(logging.WARNING)
+    decoder = nc.System.load(system, "cpu", precision=precision).decoder(**json.loads(options))
+    return lambda lines: [one.text for one in decoder(lines)]
+
+
+def timed(engine: Callable, how: tuple, lines: list[str], is_single: bool) -> tuple:
+    """The seconds, the translations, and the most megabytes that the process has held."""
+    translate = engine(*how)
+    translate(lines[:2])
+    started = time.perf_counter()
+    found = [translate([line])[0] for line in lines] if is_single else translate(lines)
+    seconds, status = time.perf_counter() - started, Path("/proc/self/status").read_text()
+    return seconds, found, int(re.search(r"VmHWM:\s*(\d+)", status)[1]) >> 10
+
+
+def converted(name: str, folder: str) -> None:
+    from ctranslate2.converters import TransformersConverter
+
+    converter = TransformersConverter(name, copy_files=["spiece.model"])
+    converter.convert(folder, quantization="int8", force=True)
+
+
+def main(
+    *,
+    system: Path,
+    model: str,
+    prompt: str,
+    source: Path,
+    reference: Path,
+    lines: int = 200,
+    batch: int = 16,
+    runs: int = 1,
+) -> None:
+    """`model` and `prompt` are the system's direct model's. `lines` are spread over the text."""
+    sources, references = (one.read_text("utf-8").splitlines() for one in (source, reference))
+    sources, references = (one[:: len(one) // lines][:lines] for one in (sources, references))
+    plain = json.dumps({"mode": "direct", "beam": BEAM, "protect": False})
+    single = sources[:: len(sources) // SINGLE_LINES][:SINGLE_LINES]
+
+    def apart(function: Callable, *arguments: object) -> tuple:
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+            return pool.submit(function, *arguments).result()
+
+    with tempfile.TemporaryDirectory() as folder:
+        apart(converted, model, folder)
+        rows = {
+            "CTranslate2": (peer, (folder, prompt, False, batch), sources, False),
+            "plain beam search": (ours, (system, None, plain), sources, False),
+            "the default search": (ours, (system, None, "{}"), sources, False),
+            "CTranslate2, one sentence": (peer, (folder, prompt, True, batch), single, True),
+            "plain beam search, one sentence": (ours, (system, None, plain), single, True),
+            "the default search, one sentence": (ours, (system, None, "{}"), single, True),
+        }
+        turns = [{name: apart(timed, *row) for name, row in rows.items()} for _ in range(runs)]
+    print("| | sentences a second | times CTranslate2's | BLEU | MB |\n|---|---|---|---|---|")
+    for name, (_, _, texts, is_single) in rows.items():
+        seconds, found, megabytes = min(turn[name] for turn in turns)
+        theirs = min(turn["CTranslate2" + ", one sentence" * is_single][0] for turn in turns)
+        bleu = "" if is_single else f"{sacrebleu.corpus_bleu(found, [references]).score:.1f}"
+        print(
+            f"| {name} | {len(texts) / seconds:.2f} | {theirs / seconds:.2f} | {bleu} | {megabytes} |"
+        )
+
+
+if __name__ == "__main__":
+    cyclopts.run(main)
