@@ -16,7 +16,7 @@ from pathlib import Path
 import cyclopts
 import sacrebleu
 
-BEAM, SINGLE_LINES = 5, 12
+BEAM, SINGLE_LINES, WARM_UP_LINES = 5, 12, 16
 Translate = Callable[[list[str]], list[str]]
 
 
@@ -43,20 +43,20 @@ def peer(folder: str, prompt: str, is_single: bool, batch: int) -> Translate:
 
 
 @cache
-def ours(system: Path, precision: str | None, options: str) -> Translate:
+def ours(system: Path, options: str) -> Translate:
     import logging
 
     import nc
 
     logging.disable(logging.WARNING)
-    decoder = nc.System.load(system, "cpu", precision=precision).decoder(**json.loads(options))
+    decoder = nc.System.load(system, "cpu", precision="int8").decoder(**json.loads(options))
     return lambda lines: [one.text for one in decoder(lines)]
 
 
 def timed(engine: Callable, how: tuple, lines: list[str], is_single: bool) -> tuple:
     """The seconds, the translations, and the most megabytes that the process has held."""
     translate = engine(*how)
-    translate(lines[:2])
+    translate(lines[: 1 if is_single else WARM_UP_LINES])
     started = time.perf_counter()
     found = [translate([line])[0] for line in lines] if is_single else translate(lines)
     seconds, status = time.perf_counter() - started, Path("/proc/self/status").read_text()
@@ -95,11 +95,11 @@ def main(
         apart(converted, model, folder)
         rows = {
             "CTranslate2": (peer, (folder, prompt, False, batch), sources, False),
-            "plain beam search": (ours, (system, None, plain), sources, False),
-            "the default search": (ours, (system, None, "{}"), sources, False),
+            "plain beam search": (ours, (system, plain), sources, False),
+            "the default search": (ours, (system, "{}"), sources, False),
             "CTranslate2, one sentence": (peer, (folder, prompt, True, batch), single, True),
-            "plain beam search, one sentence": (ours, (system, None, plain), single, True),
-            "the default search, one sentence": (ours, (system, None, "{}"), single, True),
+            "plain beam search, one sentence": (ours, (system, plain), single, True),
+            "the default search, one sentence": (ours, (system, "{}"), single, True),
         }
         turns = [{name: apart(timed, *row) for name, row in rows.items()} for _ in range(runs)]
     print("| | sentences a second | times CTranslate2's | BLEU | MB |\n|---|---|---|---|---|")
@@ -107,9 +107,8 @@ def main(
         seconds, found, megabytes = min(turn[name] for turn in turns)
         theirs = min(turn["CTranslate2" + ", one sentence" * is_single][0] for turn in turns)
         bleu = "" if is_single else f"{sacrebleu.corpus_bleu(found, [references]).score:.1f}"
-        print(
-            f"| {name} | {len(texts) / seconds:.2f} | {theirs / seconds:.2f} | {bleu} | {megabytes} |"
-        )
+        speeds = f"{len(texts) / seconds:.2f} | {theirs / seconds:.2f}"
+        print(f"| {name} | {speeds} | {bleu} | {megabytes} |")
 
 
 if __name__ == "__main__":

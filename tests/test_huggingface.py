@@ -348,3 +348,8 @@ def test_a_marian_vocabulary_without_its_tokenisers_pieces_is_refused(cli, tmp_p
     (tmp_path / "model/vocab.json").write_text(json.dumps(others))
     flags = ["--direct", tmp_path / "model", "--out", tmp_path / "system"]
     assert "source.spm's pieces" in cli.refuses("convert", "marian", *flags)
+
+
+def test_a_borrowed_lm_gets_less_weight_than_the_systems_own(trained, gpt2):
+    own, borrowed = (nc.System.load(trained, "cpu", lm=lm).decoder().weights for lm in (None, gpt2))
+    assert (own.features["lm"], borrowed.features["lm"]) == (0.9, 0.25)

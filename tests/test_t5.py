@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+from itertools import chain
 from unittest import mock
 
 import pytest
@@ -32,7 +33,7 @@ def write_t5(folder, variant):
     ids = {"pad_id": 0, "eos_id": 1, "unk_id": 2, "bos_id": -1}
     ids |= {"unk_id": 0, "pad_id": 1, "eos_id": 2} if variant == "madlad" else {}
     sentencepiece.SentencePieceTrainer.train(
-        sentence_iterator=iter([*PROMPTS, "Tom 10 20.", *sum(toy.pairs(300), [])]),
+        sentence_iterator=iter([*PROMPTS, "Tom 10 20.", *chain(*toy.pairs(300))]),
         model_writer=(pieces := io.BytesIO()),
         vocab_size=70,
         hard_vocab_limit=False,

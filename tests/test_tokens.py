@@ -3,9 +3,14 @@
 import pytest
 import toy
 
+from nc.decoding.protected import Protector
 from nc.documents.guessing import guessed, plain
+from nc.protection.layout import Placement
+from nc.protection.placeholders import Placeholder
 from nc.protection.restoring import restored
+from nc.text.languages import Language
 from nc.text.segment import Tag, Verbatim
+from nc.text.splitting import UsualLength
 
 
 def parts(line, read=guessed):
@@ -102,3 +107,22 @@ def test_tags_follow_their_words(line, translation, expected):
     placement = protector.checker.check(slot.part, translation)
     text = restored(slot, placement, protector.model)
     assert "".join(map(str, layout.skeleton.pieces(text))) == expected
+
+
+def test_a_capital_that_the_vocabulary_lacks_is_read_small_and_comes_back():
+    letters = toy.letters("abcdefghijklmnopqrstuvwxyzöABCDEFGHIJKLMNOPQRSTUVWXYZ.▁")
+    model = toy.random_model("direct", letters, letters)
+    protector = Protector(model, Language.named("de"), Language.named("en"), UsualLength())
+    [slot] = toy.layout(protector, guessed("Özil mag Österreich.")).slots
+    assert (slot.part.source, slot.part.spans) == ("özil mag österreich.", ())
+    assert restored(slot, Placement("özil likes Austria."), model) == "Özil likes Austria."
+
+
+def test_a_placeholder_in_brackets_is_demanded_without_a_space():
+    letters = toy.letters([*"abcdefghijklmnopqrstuvwxyz0123456789().▁", "▁3"])
+    model = toy.random_model("direct", letters, letters)
+    protector = Protector(model, Language.named("de"), Language.named("en"), UsualLength())
+    protector.placeholders._by_kind["number"] = [Placeholder("3", "3", len(letters) - 1)]
+    parts = (toy.layout(protector, guessed(line)).slots[0].part for line in ("a 81 b", "a (81) b"))
+    tokens = [protector.placeholders.choose(part)[0].token for part in parts]
+    assert [letters.pieces[token] for token in tokens] == ["▁3", "3"]

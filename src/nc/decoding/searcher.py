@@ -31,6 +31,7 @@ from nc.text.vocabulary import EOS
 
 # Hypotheses that the default search may finish beyond k1, since rescoring may prefer one.
 EXTRA_FINISHED = 3
+_LIGHT = 0.2  # of the direct model's search weight
 _CONSTRAINED_BEAMS = 8  # at least, since hypotheses that have met more or fewer share them
 
 
@@ -55,9 +56,13 @@ class Searcher:
         self._lm = self._on_our_tokens("lm") if is_online or is_exact else None
         unscored = {name: one for name, one in others.items() if not (name == "lm" and self._lm)}
         self._prefix_rescorers, self._rescorers = (unscored, {}) if is_exact else ({}, unscored)
-        # Pruning is for finding one winner, and needs every model to have its say on prefixes.
+        # Pruning is for finding one winner. Each model that counts needs its say on prefixes.
+        weights = search_weights.features
+        unheard = self._rescorers.keys() - ({"channel"} if self._lexicon else set())
         prunes = options.mode in ("online", "direct") and (options.nbest or 1) == 1
-        prunes &= self._rescorers.keys() <= ({"channel"} if self._lexicon else set())
+        prunes &= all(
+            name == "lm" and weights[name] <= _LIGHT * weights["direct"] for name in unheard
+        )
         beams = max(options.beams, options.hypotheses)
         self._rules = Rules(
             search_weights,

@@ -55,7 +55,9 @@ def tune_decoding(
     models = system.models
     defaults = {mode: models.feature_set(None, mode) for mode in modes}
     # Stored weights may leave a model out, and would make each tuning depend on the last.
-    untuned = system.with_weights({one: Weights.untuned(one) for one in defaults.values()})
+    untuned = system.with_weights(
+        {one: system.config.untuned_weights(one) for one in defaults.values()}
+    )
     found = {}
     for mode, default in defaults.items():
         log.info("decoding %d lines with %s, mode %s", len(sources), default.name, mode)

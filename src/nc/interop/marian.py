@@ -70,10 +70,9 @@ def convert(name: str, tag: str | None = None) -> Model:
     settings = read_json(about) if about.exists() else {}
     named = settings.get("source_lang"), tag.strip("<>") if tag else settings.get("target_lang")
     # A model of a group, such as roa or mul, fits any of its languages.
-    languages = (None if Language.named(one).is_group else one for one in named)
-    return Model(
-        with_weights(architecture, source, target, weights, name), source, target, *languages
-    )
+    reads, writes = (None if Language.named(one).is_group else one for one in named)
+    network = with_weights(architecture, source, target, weights, name)
+    return Model(network, source, target, reads, writes)
 
 
 def _tag(name: str, pieces: list[str], wanted: str | None) -> str | None:

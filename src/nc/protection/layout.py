@@ -82,6 +82,7 @@ class Slot:
     is_continuation: bool = False
     is_all_caps: bool = False
     has_guessed_capitals: bool = False
+    lowered: Sequence[str] = ()  # words whose capitals the model can't read, nor write if it copies
 
 
 class Layout(NamedTuple):

@@ -55,9 +55,11 @@ class Placeholders:
                 *self._by_kind[kind],
                 *self._anything,
             ]
-            free = [one for one in fitting if all(one.token != c.token for c in chosen)]
+            free = [one for one in fitting if all(one.target != c.target for c in chosen)]
             unused = (o for o in free if used.isdisjoint({o.source.lower(), o.target.lower()}))
             one = free[0] if kind == "and" else next(unused, free[0])
+            if before[-1:] in ("(", "[") and one.target in (pieces := self._model.target.pieces):
+                one = one._replace(token=pieces.index(one.target))  # which has no space before it
             pattern, ending = source.conventions.inflected_ordinals
             is_inflected = (
                 kind == "ordinal" and one.source.isalpha() and regex.search(pattern, before)

@@ -17,6 +17,8 @@ _FULL_STOP = regex.compile(r"(?r)[.!?。]+$")
 
 def restored(slot: Slot, placement: Placement, model: Model) -> str:
     text, anchors = placement.text, placement.anchors
+    for word in slot.lowered:
+        text = regex.sub(rf"(?i)\b{word}\b", word, text)
     if slot.ending is not None and all(one.target[1] < len(text) for one in anchors):
         text = _FULL_STOP.sub(slot.ending, text)
     opens = not slot.is_continuation and slot.part.source[0].isupper()

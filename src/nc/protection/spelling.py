@@ -43,7 +43,7 @@ class Spelling:
         rare = set(text) - self._familiar
         unknown = set(filter(self._is_unknown, rare))
         # A word with a letter that has no piece is copied, since the model can't read or write it.
-        lost = "".join(c for c in rare - unknown if c.isalpha() and UNK in self._pieces(c))
+        lost = "".join(c for c in rare - unknown if c.isalpha() and UNK in self._pieces(c.lower()))
         letters = regex.escape("".join(c for c in unknown if c.isalpha()))
         symbols = regex.escape("".join(c for c in unknown if not c.isalpha()))
         stretch = rf"[{letters}](?:[{letters}\p{{M}}\p{{Cf}}]|[ ,，、](?=[{letters}]))*"
@@ -51,6 +51,11 @@ class Spelling:
         patterns += [rf"(?<!{LETTER}){LETTER}*?[{lost}]{LETTER}*+"] * bool(lost)
         for match in regex.finditer("|".join(patterns), text, regex.V1) if patterns else ():
             yield match.span()
+
+    def readable(self, text: str) -> str:
+        """With a small letter for each capital that has no piece, as "Ö" has none in T5."""
+        lost = (c for c in set(text) - self._familiar if c.isupper() and UNK in self._pieces(c))
+        return text.translate({ord(c): c.lower()[0] for c in lost})
 
     @cached_property
     def has_capitals(self) -> bool:

@@ -152,7 +152,12 @@ class Splitter:
                     pieces += filter(None, [stretch])
                     continue
                 before, words, after = _trimmed(skeleton, stretch, is_continuation=bool(latest))
-                slot = _slot_of(skeleton, words)
+                slot = _slot_of(skeleton, readable := self.spelling.readable(words))
+                slot.lowered = (
+                    [w for w in LETTERS.findall(words) if w not in readable]
+                    if readable != words
+                    else ()
+                )
                 slot.is_all_caps, slot.has_guessed_capitals = cased.is_all_caps, cased.is_guessed
                 is_phrase = len(words.split()) <= _PHRASE_WORDS and slot.part.source[-1].isalnum()
                 if is_phrase and self.spelling.knows("."):

@@ -18,6 +18,8 @@ _UNTUNED = {
     (False, True): {"lm": 0.25, "lenpen": 0.3},
     (False, False): {},
 }
+# An LM of the web knows nothing of the user's text, and would undo most of the channel's gain.
+_WITH_BORROWED_LM = {True: {"channel": 0.75, "lm": 0.25}, False: {"lm": 0.1}}
 _MOST_IN_SEARCH = 0.5  # of the direct model's weight
 
 
@@ -35,10 +37,12 @@ class Weights(Schema):
         return hash((self.lenpen, *sorted(self.features.items())))
 
     @classmethod
-    def untuned(cls, features: FeatureSet) -> "Weights":
+    def untuned(cls, features: FeatureSet, has_borrowed_lm: bool = False) -> "Weights":
         roles = features.roles
         weights = cls(features={role: 0.3 if role == "r2l" else 1.0 for role in roles})
-        return weights.updated(_UNTUNED["channel" in roles, "lm" in roles])
+        weights = weights.updated(_UNTUNED["channel" in roles, "lm" in roles])
+        is_borrowed = has_borrowed_lm and "lm" in roles
+        return weights.updated(_WITH_BORROWED_LM["channel" in roles]) if is_borrowed else weights
 
     def updated(self, changes: Mapping[str, Any]) -> "Weights":
         """`changes` has weights by feature, and perhaps a `lenpen`."""

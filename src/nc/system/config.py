@@ -168,11 +168,14 @@ class SystemConfig(Schema):
     def is_tuned(self, features: FeatureSet) -> bool:
         return features.name in self.weights
 
+    def untuned_weights(self, features: FeatureSet) -> Weights:
+        return Weights.untuned(features, has_borrowed_lm=isinstance(self.models.lm, Pretrained))
+
     def weights_of(
         self, features: FeatureSet, of_file: Mapping[str, Normalisation] | None = None
     ) -> Weights:
         """The stored weights, or else the general ones. `of_file` has a file's features."""
-        weights = Weights.untuned(features)
+        weights = self.untuned_weights(features)
         if stored := self.weights.get(features.name):
             weights = stored.model_copy(update={"features": weights.features | stored.features})
         weights = weights.normalised(of_file or {})

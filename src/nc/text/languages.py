@@ -20,8 +20,8 @@ _OTHER_ENDINGS = {
     *("dev", "val", "tst", "all", "new", "old", "bak", "tmp", "log", "mix"),
 }
 # ISO 639-5's families that OPUS-MT has models of.
-_GROUPS = """mul aav afa alv art bat bnt cau ccs cel cpf cpp cus dra euq fiu gem gmq gmw grk iir inc ine
-    ira itc map mkh nic phi poz pqe pqw roa sal sem sit sla tai trk tut urj zle zls zlw"""
+_GROUPS = """mul aav afa alv art bat bnt cau ccs cel cpf cpp cus dra euq fiu gem gmq gmw grk iir
+    inc ine ira itc map mkh nic phi poz pqe pqw roa sal sem sit sla tai trk tut urj zle zls zlw"""
 _MODELS_CODES = {"ns": "nso"}  # M2M-100's own
 _SHORT_CODES = {long: short for short, long in LANGUAGE_ALPHA3.items()}
 

@@ -2,6 +2,7 @@
 
 import torch
 from torch import Tensor
+from torch.utils.weak import WeakIdKeyDictionary
 
 from nc.backends.onnx.graph import Graph, Operand
 
@@ -10,6 +11,9 @@ _INPUT_LEVELS = 127
 _DEVIATIONS = 5  # of a normalised input; beyond them it is cut off
 _NARROW = 256  # up to this width, finding each row's largest value costs more than int8 saves
 _TINY = 1e-12
+_ROWS_AT_ONCE = 256  # few enough for the cache
+# Each weight's levels and scales, which all programs that use it share.
+_ROUNDED = WeakIdKeyDictionary()
 
 
 def int8_linear(graph: Graph, x: Tensor, weight: Tensor, bias: Tensor | None) -> str | None:
@@ -28,8 +32,12 @@ def int8_linear(graph: Graph, x: Tensor, weight: Tensor, bias: Tensor | None) ->
 
 
 def _product(graph: Graph, x: Operand, largest: float, weight: Tensor, bias: Tensor | None) -> str:
-    scales = (torch.linalg.vector_norm(weight, torch.inf, 1) + _TINY) / _WEIGHT_LEVELS
-    levels = graph.weight((weight / scales[:, None]).round_().to(torch.int8).T)
+    if weight not in _ROUNDED:
+        scales = (torch.maximum(weight.amax(1), -weight.amin(1)) + _TINY) / _WEIGHT_LEVELS
+        rows = zip(weight.split(_ROWS_AT_ONCE), scales.split(_ROWS_AT_ONCE), strict=True)
+        columns = [(some / own[:, None]).round_().to(torch.int8).T for some, own in rows]
+        _ROUNDED[weight] = torch.cat(columns, 1), scales
+    levels, scales = graph.weight(_ROUNDED[weight][0]), _ROUNDED[weight][1]
     step, zero = weight.new_tensor(largest / _INPUT_LEVELS), torch.tensor(128, dtype=torch.uint8)
     rounded = graph.node("QuantizeLinear", x, step, zero)
     operands = rounded, levels, step, scales, zero, None, bias
