@@ -95,7 +95,7 @@ def test_output_never_replaces_standard_input_or_a_file_of_the_system(cli, copie
     assert b"also an input" in done.stderr
     assert source.read_text() == "eins\n"
     for verb in (
-        ["decode", "-i"],
+        ["decode", "--input-format", "lines", "-i"],
         ["score", "--target"],
         ["rerank", "--source", source, "--candidates"],
     ):

@@ -234,12 +234,12 @@ def test_a_stopped_decode_goes_on_where_it_was_unless_anything_changed(
     ]
     decode, seen = Decoder.__call__, []
 
-    def stopping(self, lines):
+    def stopping(self, lines, draws):
         if len(seen) == 20:
             seen.append("stop")
             raise KeyboardInterrupt
         seen.extend(lines := list(lines))
-        return decode(self, lines)
+        return decode(self, lines, draws)
 
     monkeypatch.setattr(Backend, "lines_at_once", 10)
     monkeypatch.setattr(Decoder, "__call__", stopping)

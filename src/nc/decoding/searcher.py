@@ -60,7 +60,7 @@ class Searcher:
         weights = search_weights.features
         unheard = self._rescorers.keys() - ({"channel"} if self._lexicon else set())
         prunes = options.mode in ("online", "direct") and (options.nbest or 1) == 1
-        prunes &= all(
+        prunes = prunes and all(
             name == "lm" and weights[name] <= _LIGHT * weights["direct"] for name in unheard
         )
         beams = max(options.beams, options.hypotheses)
