@@ -101,15 +101,18 @@ def back_translated_corpus(
 def _translate(
     lines: Iterable[str], total: int, decoder: Callable, output: Path, label: str
 ) -> None:
-    def translate(chunk: Sequence[str]) -> list[str]:
-        return [one.text for one in decoder(chunk)]
+    def translate(chunk: Sequence[tuple[int, str]]) -> list[str]:
+        numbers, texts = [n for n, _ in chunk], [text for _, text in chunk]
+        # A line's number picks its sample, so that neither a stop nor the ranks change it.
+        return [one.text for one in decoder(texts, numbers)]
 
     if ranks.rank() != 0:
         list(ranks.sharded(translate, ()))
         return
     with journal(output, output.parent.name) as written:
         done = written.counts.get("lines", 0)
-        remaining = chunks(itertools.islice(lines, done, None), _LINES_AT_ONCE * ranks.count())
+        numbered = itertools.islice(enumerate(lines), done, None)
+        remaining = chunks(numbered, _LINES_AT_ONCE * ranks.count())
         for found in ranks.sharded(translate, remaining):
             written.append(found, {"lines": (done := done + len(found))})
             log.info("back-translation %s: %d of %d lines", label, done, total)
