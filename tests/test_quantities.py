@@ -92,6 +92,7 @@ def fault(languages, source, translation):
         ("de-en", "Nimm zwei Drittel.", "Take two thirds.", "Take five thirds."),
         ("de-en", "Komm innerhalb 3 Tagen.", "Come within 3 days.", "Come at 2:30."),
         ("de-dsb", "Es sind dreißig Tage.", "Jo tśiźasća dnjow.", "Jo 40 dnjow."),
+        ("de-en", "Er starb 44 v. Chr.", "He died in 44 BC.", "He died at 44 V."),
         ("de-en", "Es sind -5 Grad.", "It is minus 5 degrees.", "It is 5 degrees."),
     ],
 )

@@ -41,6 +41,17 @@ def test_prose_is_left_to_the_model(word):
     assert [part.spans for part in parts(f"Das ist {word} hier.")] == [()]
 
 
+@pytest.mark.parametrize("symbol", ["µg", "μm", "nm", "Nm", "dpi", "Å"])
+def test_a_symbol_after_a_number_is_copied(symbol):
+    [part] = parts(f"Nimm 5 {symbol}, bitte.")
+    assert [span.source for span in part.spans] == [f"5 {symbol}"]
+
+
+@pytest.mark.parametrize("word", ["an", "zu", "Uhus", "v. Chr."])
+def test_a_word_after_a_number_is_not(word):
+    assert [span.source for part in parts(f"Es kamen 44 {word}") for span in part.spans] == ["44"]
+
+
 @pytest.mark.parametrize("sign", ["<3", ":/", ";-)", "^^", "👩🏽‍🚀", "[2]", "<sup>1</sup>"])
 def test_a_sign_is_no_part_of_its_sentence(sign):
     space = "" if sign[0] == "[" or "sup" in sign else " "

@@ -317,7 +317,7 @@ def test_as_many_lines_are_back_translated_as_were_planned(text, tmp_path, most,
     data = Recipe.parse(tomllib.loads(toy.RECIPE)).data.in_folder(text)
     data = data.model_copy(update={"mono": [str(tmp_path / "mono.en")]})
     work, reverse = Workspace(tmp_path / "out"), mock.Mock()
-    reverse().decoder.return_value = lambda lines: [mock.Mock(text=line) for line in lines]
+    reverse().decoder.return_value = lambda lines, _: [mock.Mock(text=line) for line in lines]
     preparer = Preparer(work.reader(Recipe(data=data)), Recipe().prepare, None)
     with mock.patch.object(work, "prepare"):
         back_translation.back_translated_corpus(

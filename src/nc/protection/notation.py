@@ -41,6 +41,14 @@ def name_key(name: str) -> str:
     return name.lower().translate(_IGNORED)
 
 
+def may_be_symbol(word: str) -> bool:
+    """Whether it may stand for a unit that we have no names of, as "µg", "Nm" and "dpi" do."""
+    names = (one.get("short") for one in Locale("en").unit_display_names.values())
+    letters = unicodedata.normalize("NFKD", word).replace("μ", "u")
+    is_short = len(letters) == 2 or (len(letters) == 3 and word in names)
+    return word.isalpha() and letters[0].isascii() and is_short
+
+
 class Notation:
     def __init__(self, language: Language) -> None:
         self.language, self.conventions = language, conventions_of(language)

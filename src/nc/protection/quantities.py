@@ -18,6 +18,8 @@ _BEFORE = regex.compile(
     r"(?:(?P<currency>\p{Lu}{0,2}\p{Sc}|\b\p{Lu}{3})\s?(?P<sign>[-−])?)?"
 )
 _YEAR_BEFORE = regex.compile(r"(?r)\b(\d\d)\d\d[-–/](\d\d)")
+# What makes a letter the start of something else, as in "m'a", "%s" or "v. Chr.".
+GOES_ON = regex.compile(r"[\p{L}\d']|(?<=\p{Ll})\. ?\p{L}{1,3}\.")
 _TIME = regex.compile(r"([01]?\d|2[0-4])(?:[:.]([0-5]\d))?")
 # The hours that each period of the day may have, and what makes them those of a 24-hour clock.
 _PERIODS = {
@@ -231,8 +233,7 @@ def _name_at(text: str, start: int, names: Container[str]) -> tuple[str, int]:
         if not (token := _TOKEN.match(text, end)) or token[2] or token[1] == " -":
             break
         key, end = name_key(text[start : token.end()]), token.end()
-        # One character may open something else, as in "m'a" or "%s".
-        is_cut = len(key) == 1 and token[1] and text[end : end + 1].replace("'", "a").isalnum()
+        is_cut = len(key) == 1 and token[1] and GOES_ON.match(text, end)
         if key and key in names and token[0][-1] not in ".-" and not is_cut:
             # An abbreviation keeps its dot, unless that ends the sentence too.
             is_inner = text[end : end + 2] == ".," or (

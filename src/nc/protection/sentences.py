@@ -6,6 +6,7 @@ from functools import lru_cache
 import regex
 
 from nc.protection.notation import Notation, name_key
+from nc.protection.quantities import GOES_ON
 from nc.protection.skeleton import SPANS, TAGS, Skeleton
 from nc.protection.spelling import Spelling
 from nc.text.languages import Language
@@ -57,7 +58,9 @@ def sentence_ends(
             if not (goes_on or name_key(after) in notation.months or is_article):
                 yield stop.end(), opens and not has_article
         elif _is_abbreviation(before, notation.language) and not (
-            earlier.isdecimal() and before in notation.symbols
+            earlier.isdecimal()
+            and before in notation.symbols
+            and not GOES_ON.match(text, stop.start())
         ):
             # The lists of abbreviations hold ordinary words too, as "mich" for Michigan.
             is_word = len(before) > 2 and before.islower() and spelling.is_word(before)

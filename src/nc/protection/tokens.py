@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import regex
 
-from nc.protection.notation import Notation
+from nc.protection.notation import Notation, may_be_symbol
 from nc.protection.quantities import read_quantities
 from nc.protection.skeleton import KEY, TAG, TAGS, Found, Skeleton, Span
 from nc.protection.spelling import LETTER, UNSPACED, Spelling
@@ -49,17 +49,21 @@ def copied_tokens(
     text: str, skeleton: Skeleton, source: Notation, spelling: Spelling
 ) -> Iterator[Found]:
     """The spans and tags that a model is not to be trusted with, other than quantities."""
-    masked = list(text)
+    masked, unit_starts = list(text), set()
     for one in read_quantities(text, source) if any(map(str.isdecimal, text)) else ():
         if one.weight == "digits":
             masked[one.start : one.end] = "0" * (one.end - one.start)
+            unit_starts |= {one.end + 1} if one.kind == "amount" and not one.unit else set()
 
     def is_prose(start: int, end: int) -> bool:
         shape = "".join(masked[start:end])
         return bool(_PROSE.fullmatch(KEY.sub("", shape) or "a")) and not _NO_PROSE.search(shape)
 
     for token in _TOKEN.finditer(text):
-        if token["sign"] and skeleton.is_balanced(token[0]):
+        word = token[0].rstrip(".,;:!?)")
+        if token.start() in unit_starts and may_be_symbol(word) and not spelling.is_word(word):
+            yield token.start(), token.start() + len(word), Span("name", word, word)
+        elif token["sign"] and skeleton.is_balanced(token[0]):
             yield token.start(), token.end(), Tag(token[0])
         elif token["telephone"]:
             yield token.start(), token.end(), Span("number", token[0], token[0])
