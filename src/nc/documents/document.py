@@ -39,6 +39,11 @@ class Passage:
     translation: Sequence[Piece] = ()
     is_doubtful: bool = False
 
+    def __post_init__(self) -> None:
+        """A reader may give the edits of all the items that it has seen."""
+        items = (one for one in self.pieces if isinstance(one, Item))
+        self.inner = {one: self.inner[one] for one in items if one in self.inner}
+
     @property
     def segment(self) -> Segment:
         return Segment(unwrapped(self.pieces), has_context=True)

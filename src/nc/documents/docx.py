@@ -164,17 +164,8 @@ class _Reader:
             else:
                 pieces += [one for one in own if isinstance(one, Item)]
         start, end = content[0].start, content[-1].end
-        inner = {
-            one: self._inner[one] for one in pieces if isinstance(one, Item) and one in self._inner
-        }
-        passage = self._document.add(
-            Passage(
-                with_wraps(pieces, lambda tag: tag.name == "line"),
-                escape,
-                self._source[start:end],
-                inner,
-            )
-        )
+        pieces = with_wraps(pieces, lambda tag: tag.name == "line")
+        passage = self._document.add(Passage(pieces, escape, self._source[start:end], self._inner))
         yield Edit(start, end, partial(_written, passage, usual.run))
 
     def _atoms(self, elements: list[Element]) -> list[_Text | Item]:

@@ -106,12 +106,7 @@ def read_html(source: str, document: Document, reader: "HtmlReader | None" = Non
             start, inline[0], raw = start + space, first[space:], raw[space:]
         pieces = [one for piece in inline for one in _wrapped(piece)]
         pieces = with_wraps(parted(pieces), lambda tag: tag.name == "br")
-        inner = {
-            one: reader.inner[one]
-            for one in pieces
-            if isinstance(one, Item) and one in reader.inner
-        }
-        edits.append(document.edit(start, Passage(pieces, reader.escape, raw, inner)))
+        edits.append(document.edit(start, Passage(pieces, reader.escape, raw, reader.inner)))
     return edits
 
 

@@ -123,11 +123,8 @@ class _Reader:
             return self._source[first:last]
 
         pieces = list(self._pieces(content, token.children or [], raw))
-        inner = {
-            one: self._inner[one] for one in pieces if isinstance(one, Item) and one in self._inner
-        }
         escape = _escaper("".join(one for one in pieces if isinstance(one, str)))
-        passage = self._document.add(Passage(pieces, escape, raw(0, len(content)), inner))
+        passage = self._document.add(Passage(pieces, escape, raw(0, len(content)), self._inner))
         return Edit(places[0], places[0] + len(passage.raw or ""), partial(_written, passage))
 
     def _pieces(
