@@ -4,7 +4,7 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator
 from decimal import Decimal
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import product
 from typing import Any
 
@@ -43,10 +43,14 @@ def name_key(name: str) -> str:
 
 def may_be_symbol(word: str) -> bool:
     """Whether it may stand for a unit that we have no names of, as "µg", "Nm" and "dpi" do."""
-    names = (one.get("short") for one in Locale("en").unit_display_names.values())
     letters = unicodedata.normalize("NFKD", word).replace("μ", "u")
-    is_short = len(letters) == 2 or (len(letters) == 3 and word in names)
+    is_short = len(letters) == 2 or (len(letters) == 3 and word in _short_names())
     return word.isalpha() and letters[0].isascii() and is_short
+
+
+@cache
+def _short_names() -> set[str | None]:
+    return {one.get("short") for one in Locale("en").unit_display_names.values()}
 
 
 class Notation:
