@@ -16,6 +16,7 @@ from nc.protection.skeleton import Span
 from nc.protection.spelling import LETTER, LETTERS, Spelling
 from nc.text.vocabulary import EOS
 
+TAUGHT = "^~`\\@#"  # which our training shows in place of names and nouns
 _NAMES = ("Tom", "John", "David", "Peter", "Anna", "Paul", "Boston", "London", "Paris", "China")
 _NUMBERS = ("10", "20", "30", "3", "4", "5", "6", "2", "7", "8", "9", "100")
 _ORDINALS = (3, 2, 4, 5)

@@ -1,66 +1,116 @@
-"""Teaching a translator what a corpus seldom shows: any number is copied, and capitals are read."""
+"""Teaching a model what real text has and a corpus seldom shows, by modifying some batches."""
 
 import random
-import re
-from collections.abc import Callable
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from nc.protection.spelling import Spelling
-from nc.text.batches import Padded, pad
-from nc.text.vocabulary import Vocabulary
+from nc.text.batches import Ragged
+from nc.text.vocabulary import UNK, Vocabulary
+from nc.training.dictionary import Dictionary, Pair
+from nc.training.modifiers import Modifiers
 
+Kind = Literal[
+    "names",
+    "placeholders",
+    "loans",
+    "untranslated",
+    "phrases",
+    "lists",
+    "joined",
+    "brackets",
+    "quotes",
+    "all_caps",
+    "lower_case",
+]
+# The share of batches that each of `Modifiers` gets.
+RATES: dict[Kind, float] = {
+    "names": 0.1,
+    "placeholders": 0.02,
+    "loans": 0.02,
+    "untranslated": 0.01,
+    "phrases": 0.03,
+    "lists": 0.02,
+    "joined": 0.05,
+    "brackets": 0.02,
+    "quotes": 0.01,
+    "all_caps": 0.01,
+    "lower_case": 0.02,
+}
+_OF_WHAT_IS_READ = {"loans", "untranslated", "lower_case"}
+_OF_CAPITALS = {"all_caps", "lower_case"}
 _NEW_NUMBERS = 0.5  # of the pairs that have one
-_ALL_CAPS, _LOWER_CASE = 0.01, 0.02  # of the batches
-_NUMBER = re.compile(r"\d{2,}|[3-9]")  # 1 and 2 often change the grammar around them
+_DICTIONARY_LINKS = 20_000_000
+
+
+class Side(NamedTuple):
+    vocabulary: Vocabulary
+    sentences: Ragged
+
+    def texts(self, rows: Sequence[int]) -> list[str]:
+        return [self.vocabulary.decode(self.sentences[row]) for row in rows]
 
 
 class Augmenter:
-    def __init__(self, read: Vocabulary, predicted: Vocabulary) -> None:
-        self._vocabularies = read, predicted
-        self._has_capitals = Spelling(read).has_capitals
+    """`sides` are what a model reads, unless it is a language model, and what it predicts."""
 
-    def __call__(self, read: Padded, predicted: Padded, seed: int) -> tuple[Padded, Padded]:
+    def __init__(self, sides: Sequence[Side], rates: Mapping[Kind, float]) -> None:
+        self._sides = sides
+        has_capitals = Spelling(sides[0].vocabulary).has_capitals
+        useless = (set() if sides[1:] else _OF_WHAT_IS_READ) | (
+            set() if has_capitals else _OF_CAPITALS
+        )
+        self._rates = {kind: rate for kind, rate in rates.items() if kind not in useless}
+
+    def __call__(self, index: np.ndarray, seed: int) -> list[Ragged]:
+        """Each side of a batch, which takes no more room than the one at `index` did."""
         generator = random.Random(seed)
-        casing = generator.random() if self._has_capitals else 1
-        has_digits = np.isin(read.ids.numpy(), self._vocabularies[0].digits).any(1)
-        changed = [
-            i for i in np.flatnonzero(has_digits).tolist() if generator.random() < _NEW_NUMBERS
-        ]
-        if not changed and casing >= _ALL_CAPS + _LOWER_CASE:
-            return read, predicted
-        sides = [
-            [row[:length] for row, length in zip(ids.tolist(), mask.sum(1).tolist(), strict=True)]
-            for ids, mask in (read, predicted)
-        ]
+        modifiers = Modifiers(self._dictionary, generator)
+        batch = [side.sentences.take(index) for side in self._sides]
+        shares = [*self._rates.values(), max(0, 1 - sum(self._rates.values()))]
+        [kind] = generator.choices([*self._rates, None], shares)
+        is_digit = np.isin(batch[0].values, self._sides[0].vocabulary.digits)
+        counting = np.flatnonzero(Ragged(is_digit, batch[0].starts).sums()).tolist()
+        redrawn = [row for row in counting if generator.random() < _NEW_NUMBERS]
+        pairs = self._pairs(index if kind else index[redrawn])
+        for row in redrawn if kind else range(len(pairs)):
+            pairs[row] = modifiers.with_other_numbers(pairs[row])
+        if not kind:
+            kept = np.delete(np.arange(len(index)), redrawn)
+            added = zip(batch, self._encoded(pairs), strict=True)
+            return [Ragged.concatenate([old.take(kept), new]) for old, new in added]
+        modified = self._encoded(list(getattr(modifiers, kind)(pairs)))
+        return _within(modified, len(index) * _longer(batch).max()) if len(modified[0]) else batch
 
-        def rewrite(row: int, change: Callable[[str, str], tuple[str, str]]) -> None:
-            texts = [v.decode(side[row]) for v, side in zip(self._vocabularies, sides, strict=True)]
-            for vocabulary, side, text in zip(
-                self._vocabularies, sides, change(*texts), strict=True
-            ):
-                [side[row]] = vocabulary.encode([text])
+    @cached_property
+    def _dictionary(self) -> Dictionary:
+        size = min(len(side.sentences) for side in self._sides)
+        rows = np.random.default_rng(0).choice(size, min(size, 500_000), replace=False)
+        lengths = [side.sentences.lengths(rows) for side in self._sides]
+        sample = rows[(lengths[0] * lengths[-1]).cumsum() <= _DICTIONARY_LINKS].tolist()
+        first, *second = (side.texts(sample) for side in self._sides)
+        return Dictionary(first, second[0] if second else None)
 
-        for row in changed:
-            rewrite(row, lambda source, target: _with_other_numbers(source, target, generator))
-        if casing < _ALL_CAPS:  # capitals take about three times the tokens
-            sides = [side[: 1 + len(side) // 3] for side in sides]
-            for row in range(len(sides[0])):
-                rewrite(row, lambda source, target: (source.upper(), target.upper()))
-        elif casing < _ALL_CAPS + _LOWER_CASE:
-            for row in range(len(sides[0])):
-                rewrite(row, lambda source, target: (source.lower(), target))
-        return pad(sides[0]), pad(sides[1])
+    def _pairs(self, index: np.ndarray) -> list[Pair]:
+        texts = [side.texts(index.tolist()) for side in self._sides]
+        return list(zip(texts[0], texts[-1], strict=True))
+
+    def _encoded(self, pairs: Sequence[Pair]) -> list[Ragged]:
+        """Without the pairs that a vocabulary can't spell."""
+        columns = [[pair[place] for pair in pairs] for place in range(-len(self._sides), 0)]
+        ids = [s.vocabulary.encode(texts) for s, texts in zip(self._sides, columns, strict=True)]
+        rows = [row for row in zip(*ids, strict=True) if all(UNK not in one for one in row)]
+        return [Ragged.of([row[place] for row in rows]) for place in range(len(ids))]
 
 
-def _with_other_numbers(source: str, target: str, generator: random.Random) -> tuple[str, str]:
-    """A number that both sides have becomes another of its length. Its last digit stays."""
-    shared = sorted(set(_NUMBER.findall(source)) & set(_NUMBER.findall(target)))
-    others = {}
-    for number in shared:
-        drawn = str(generator.randrange(max(3, 10 ** (len(number) - 1)), 10 ** len(number)))
-        others[number] = drawn[:-1] + number[-1] if number[1:] else drawn
-    source, target = (
-        _NUMBER.sub(lambda m: others.get(m[0], m[0]), one) for one in (source, target)
-    )
-    return source, target
+def _longer(batch: Sequence[Ragged]) -> np.ndarray:
+    return np.max([side.lengths() for side in batch], 0)
+
+
+def _within(batch: Sequence[Ragged], tokens: int) -> list[Ragged]:
+    """Its first rows, as many as fit with their padding, and one at least."""
+    sizes = np.maximum.accumulate(_longer(batch)) * np.arange(1, len(batch[0]) + 1)
+    return [side.take(np.arange(max(1, (sizes <= tokens).sum()))) for side in batch]

@@ -1,7 +1,7 @@
 """A corpus as one role sees it, in seeded batches that hold four bytes a sentence in memory."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +12,7 @@ from nc.corpus.prepared import Corpus
 from nc.models.config import Role
 from nc.text.batches import Padded, by_length
 from nc.text.vocabulary import EOS
-from nc.training.augmenting import Augmenter
+from nc.training.augmenting import Augmenter, Kind, Side
 
 _WINDOW = 1 << 18  # sentences sorted by length together
 
@@ -37,14 +37,17 @@ class Position(NamedTuple):
 
 
 class Examples:
-    def __init__(self, corpus: Corpus, split: str, role: Role) -> None:
+    def __init__(
+        self, corpus: Corpus, split: str, role: Role, rates: Mapping[Kind, float] | None = None
+    ) -> None:
+        """Batches are augmented if there are `rates`."""
         read, predicted = SIDES[role]
         self.read = corpus.sentences(split, read) if read else None
         self.predicted = corpus.sentences(split, predicted)
         self._backwards = role == "r2l"
-        self._augmenter = None
-        if read and not self._backwards:
-            self._augmenter = Augmenter(corpus.vocabulary(read), corpus.vocabulary(predicted))
+        names = filter(None, (read, predicted))
+        self._sides = [Side(corpus.vocabulary(n), corpus.sentences(split, n)) for n in names]
+        self._augmenter = None if rates is None else Augmenter(self._sides, rates)
         # The target side goes on into monolingual text, which only the LM has a use for.
         self.size = min(len(self.predicted), len(self.read or self.predicted))
 
@@ -66,13 +69,14 @@ class Examples:
         index: np.ndarray,
         device: torch.device,
         prefix_share: float = 0.0,
-        augments: bool = False,
     ) -> Batch:
         """`prefix_share` of what the model reads is cut short, as online search shows it."""
-        source = self.read.padded(index) if self.read else None
-        target = self.predicted.padded(index, self._backwards)
-        if source and augments and self._augmenter:
-            source, target = self._augmenter(source, target, int(index[0]) + torch.initial_seed())
+        sides = [side.sentences for side in self._sides]
+        if self._augmenter:
+            sides = self._augmenter(index, int(index[0]) + torch.initial_seed())
+            index = np.arange(len(sides[0]))
+        source = sides[0].padded(index) if self.read else None
+        target = sides[-1].padded(index, self._backwards)
         if source and prefix_share:
             lengths = source.mask.sum(1, keepdim=True)
             shorter = (torch.rand(lengths.shape) * lengths).long().clamp(min=1) + 1

@@ -47,8 +47,8 @@ class Trainer:
         self._settings, self._folder = settings, folder
         self._backend, self._device = backend, backend.device
         network.to(backend.device).use(backend.ops)
-        self._train = Examples(corpus, "train", settings.role)
-        self._turned = Examples(corpus, "train", "channel") if both_ways else None
+        self._train = Examples(corpus, "train", settings.role, settings.rates)
+        self._turned = Examples(corpus, "train", "channel", settings.rates) if both_ways else None
         self._valid = Examples(corpus, "valid", settings.role)
         network.train().set_dropout(settings.dropout)
         self.state = TrainingState(network, settings, origin)
@@ -152,9 +152,7 @@ class Trainer:
         for number, share in enumerate(shares, 1):
             # An empty share still takes part in the exchange, with a sentence of no weight.
             index, weight = (share, 1 / tokens) if len(share) else (indices[0][:1], 0.0)
-            batch = self._examples.batch(
-                index, self._device, settings.prefix_share, settings.augment
-            )
+            batch = self._examples.batch(index, self._device, settings.prefix_share)
             is_silent = count > 1 and number < len(shares)
             with self._loss.no_sync() if is_silent else nullcontext():  # type: ignore[operator]
                 loss = self._loss(batch, self._examples is self._turned) * weight

@@ -2,7 +2,7 @@
 
 import re
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, PositiveInt, model_validator
 
@@ -12,6 +12,7 @@ from nc.corpus.sources import Data
 from nc.errors import Error
 from nc.models.config import ROLES, Architecture, Preset, Role, architecture
 from nc.storage.schema import Schema, read_toml
+from nc.training.augmenting import RATES, Kind
 
 FINE_TUNED = "-fine-tuned"  # ends the name of a translator's run on back-translations
 
@@ -35,7 +36,9 @@ class Training(Schema):
     weight_decay: float = Field(0.01, ge=0)
     clip_norm: float = Field(1.0, gt=0)
     prefix_share: float = Field(0.0, ge=0, le=1)
-    augment: bool = True
+    augment: bool | dict[Kind, Annotated[float, Field(ge=0, le=1)]] = (
+        True  # or changes to the rates
+    )
     average_steps: PositiveInt = 500
     validate_every: PositiveInt = 500
     patience: PositiveInt = 10
@@ -50,7 +53,16 @@ class Training(Schema):
             raise ValueError("a language model has no encoder layers, and the others need some")
         if shape.bands and self.label_smoothing:
             raise ValueError("an adaptive softmax takes no label smoothing")
+        if sum((self.rates or {}).values()) > 1:
+            raise ValueError("the shares of batches in augment add up to more than 1")
         return self
+
+    @property
+    def rates(self) -> dict[Kind, float] | None:
+        """Of each kind of augmentation, or None if there is to be none at all."""
+        if isinstance(self.augment, dict):
+            return RATES | self.augment
+        return RATES if self.augment else None
 
     def shape(self, vocabulary_size: int) -> Architecture:
         return architecture(self.preset, self.role, vocabulary_size, **self.architecture)
