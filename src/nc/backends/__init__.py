@@ -1,5 +1,6 @@
 """How networks run on a device: its operations, its caches and its batches."""
 
+import math
 from typing import Literal, get_args
 
 import torch
@@ -31,4 +32,4 @@ def choose_backend(
         return CudaBackend(device, getattr(torch, precision or "float16"), threads, cuda_graphs)
     if plain or precision in ("float16", "bfloat16"):
         return Backend(device, getattr(torch, precision or "float32"), threads)
-    return CpuBackend(device, threads, quantises=precision == "int8")
+    return CpuBackend(device, threads, 0 if precision == "int8" else math.inf)

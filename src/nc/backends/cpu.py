@@ -1,19 +1,24 @@
 """The CPU backend: ONNX Runtime decodes, and PyTorch trains with two operations swapped."""
 
+import math
 import os
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from copy import copy
 from functools import partial
 from typing import Any, Self
 
 import torch
 from torch import Tensor
 
+from nc.backends.int8 import calibration_ids, quantise
 from nc.backends.onnx.fallback import SafeCompiler, Settings
 from nc.backends.plain import Backend, Result, State, Step
+from nc.models.model import Model
 from nc.models.network import Transformer
 from nc.models.ops import Ops, attend, causal_mask, join_heads, split_heads
+from nc.models.softmax import FullSoftmax
+from nc.text.batches import Padded, pad
+from nc.text.vocabulary import EOS, Vocabulary
 
 
 class CpuOps(Ops):
@@ -43,18 +48,31 @@ class CpuBackend(Backend):
     # A step's operations are too small to share out, so each core takes whole batches.
     most_workers = 16
 
-    def __init__(self, device: torch.device, threads: int | None, quantises: bool) -> None:
+    def __init__(self, device: torch.device, threads: int | None, int8_from: float) -> None:
+        """`int8_from` is the least width of the networks that decode in int8."""
         super().__init__(device, torch.float32, threads)
-        self._quantises, self._compiler = quantises, SafeCompiler()
+        self._int8_from, self._compiler = int8_from, SafeCompiler()
+
+    def quantises(self, width: int) -> bool:
+        return width >= self._int8_from
+
+    def adopt(self, model: Model) -> Model:
+        network = super().adopt(model).network
+        if self.quantises(network.shape.width):
+            source = _calibration(model.source) if model.source else None
+            target = _calibration(model.target)
+            if isinstance(network.tokens, FullSoftmax):
+                network.tokens.freeze()
+            with self.running(self.threads):
+                quantise(network, lambda: network.tokens.log_probs(network(source, target.ids)))
+        return model
 
     def unquantised(self) -> Self:
-        twin = copy(self)
-        twin._quantises = False
-        return twin
+        return type(self)(self.device, self.threads, math.inf)
 
     def call(self, function: Callable[..., Result], *arguments: Any) -> Result:
         # Whole sentences have rows enough to repay packing, which spares wide weights a copy.
-        packs = self.is_narrow or self._quantises
+        packs = self.is_narrow or self.has_int8
         return self._compiler.call(self._settings(packs), function, *arguments)
 
     def call_often(self, function: Callable[..., Result], *arguments: Any) -> Result:
@@ -73,7 +91,7 @@ class CpuBackend(Backend):
     def _settings(self, packs: bool) -> Settings:
         # A program keeps its threads, so there are just two kinds: for one core, and for all.
         is_alone = self.is_narrow or torch.get_num_threads() == 1
-        return Settings(1 if is_alone else self.threads, self._quantises, packs)
+        return Settings(1 if is_alone else self.threads, packs)
 
     def training_precision(self, network: Transformer) -> AbstractContextManager:
         """bfloat16 where the processor multiplies in it, and the products are large enough."""
@@ -83,3 +101,7 @@ class CpuBackend(Backend):
         for name in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
             os.environ.setdefault(name, "64")
         return torch.autocast("cpu", torch.bfloat16, bool(is_native) and network.shape.width >= 128)
+
+
+def _calibration(vocabulary: Vocabulary) -> Padded:
+    return pad([[*vocabulary.opening, *ids, EOS] for ids in calibration_ids(len(vocabulary))])

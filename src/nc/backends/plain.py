@@ -75,8 +75,16 @@ class Backend:
             model.lexicon = model.lexicon and model.lexicon.to(self.device)
         return model
 
+    def quantises(self, width: int) -> bool:
+        """Whether a network of this width decodes in int8."""
+        return False
+
+    @property
+    def has_int8(self) -> bool:
+        return self.quantises(self._widest)
+
     def unquantised(self) -> Self:
-        """For the same models, where their scores have to be exact."""
+        """For models whose scores have to be exact."""
         return self
 
     def call(self, function: Callable[..., Result], *arguments: Any) -> Result:

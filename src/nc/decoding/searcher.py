@@ -64,13 +64,14 @@ class Searcher:
             name == "lm" and weights[name] <= _LIGHT * weights["direct"] for name in unheard
         )
         beams = max(options.beams, options.hypotheses)
+        is_int8 = backend.quantises(direct.model.network.shape.width)
         self._rules = Rules(
             search_weights,
             beams,
             options.k2,
             beams + EXTRA_FINISHED if is_online and others else beams,
             logit_mask_of(self.vocabulary, backend.device),
-            Margins.suited(beams, is_plain=not others) if prunes else None,
+            Margins.suited(beams, not others, is_int8) if prunes else None,
         )
 
     def search(

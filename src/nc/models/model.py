@@ -113,9 +113,7 @@ def with_weights(
     with torch.device("meta"):
         network = Transformer(shape, len(source or ()), len(target))
     try:
-        network.load_state_dict(
-            {k: w.to(torch.float32, copy=True) for k, w in weights.items()}, assign=True
-        )
+        network.load_state_dict({k: w.float() for k, w in weights.items()}, assign=True)
     except RuntimeError as error:
         detail = str(error).splitlines()[1].strip()[:200]
         raise Error(f"{origin}: its weights do not fit its architecture: {detail}") from None

@@ -9,10 +9,10 @@ from torch.overrides import wrap_torch_function
 
 _SPARE_GROUPS = 2  # for those whose maximum turns out to be barred
 # A tracer sees such a function as one operation, as it does PyTorch's own.
-_primitive = wrap_torch_function(lambda *arguments: arguments)
+primitive = wrap_torch_function(lambda *arguments: arguments)
 
 
-@_primitive
+@primitive
 def attend(
     queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor | None, heads: int
 ) -> Tensor:
@@ -22,7 +22,7 @@ def attend(
     return join_heads(attended)
 
 
-@_primitive
+@primitive
 def take(values: Tensor, places: Tensor) -> Tensor:
     """`values` [B, n] or [B, n, m] at each sentence's `places` [B, k]."""
     if values.dim() == 3:
@@ -30,13 +30,13 @@ def take(values: Tensor, places: Tensor) -> Tensor:
     return values.gather(1, places)
 
 
-@_primitive
+@primitive
 def take_pairs(values: Tensor, pairs: Tensor) -> Tensor:
     """`values` [B, K, ...] at `pairs` [R, 2]."""
     return values[pairs[:, 0], pairs[:, 1]]
 
 
-@_primitive
+@primitive
 def positions_of(x: Tensor, axis: int) -> Tensor:
     """From 0 to the last along that axis."""
     return torch.arange(x.shape[axis], device=x.device)

@@ -21,6 +21,13 @@ class FullSoftmax(nn.Module):
         self.table = embedding_table(vocabulary_size, shape.width)
         self.output = None if shape.tied_output else embedding_table(vocabulary_size, shape.width)
         self.bias = nn.Parameter(torch.zeros(vocabulary_size)) if shape.output_bias else None
+        self.projection: nn.Module | None = None
+
+    def freeze(self) -> None:
+        """Make the output table a linear layer, which a backend can swap as it does the others."""
+        table = self._output_table()
+        self.projection = layer = nn.Linear(table.shape[1], len(table), device="meta")
+        layer.weight, layer.bias, self.output = table, self.bias, None  # type: ignore[assignment]
 
     def embed(self, tokens: Tensor) -> Tensor:
         return F.embedding(tokens, self.table)
@@ -48,6 +55,8 @@ class FullSoftmax(nn.Module):
         return _SmoothedCrossEntropy.apply(self._logits(hidden), tokens[:, None], smoothing)
 
     def _logits(self, hidden: Tensor) -> Tensor:
+        if self.projection:
+            return self.projection(hidden)
         return F.linear(hidden, self._output_table(), self.bias)
 
     def _output_table(self) -> Tensor:

@@ -12,6 +12,7 @@ from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
 from nc.backends import Backend
+from nc.backends.int8 import calibration_ids, int8_linear, quantise
 from nc.errors import Error, first_line, import_extra
 from nc.models.network import ancestry
 from nc.models.ops import log_softmax
@@ -22,6 +23,7 @@ from nc.text.languages import code_for
 from nc.text.sentences import Pairs
 
 _LANGUAGE_CODE = re.compile(r"[a-z]{2,3}_[A-Z][A-Za-z]{1,3}")
+_PRODUCTS = F.linear, torch.addmm, int8_linear  # GPT-2 has the second
 
 
 def load_scorer(
@@ -79,7 +81,7 @@ class _BackendLinear(TorchFunctionMode):
     def __torch_function__(
         self, function: Any, types: Any, inputs: Any = (), keywords: Any = None
     ) -> Any:
-        if function in (F.linear, torch.addmm) and not keywords:  # GPT-2 has the second
+        if function in _PRODUCTS and not keywords:
             return self._call(function, *inputs)
         return function(*inputs, **keywords or {})
 
@@ -132,7 +134,13 @@ class _Pretrained(Scorer):
         config = model.config.get_text_config(decoder=True)
         self.limit = min(getattr(config, "max_position_embeddings", 0) or self.limit, self.limit)
         self._tokens_at_once = backend.pretrained_logits_at_once // config.vocab_size
-        backend.expect(model.get_input_embeddings().weight.shape[-1])
+        self._size, self.width = model.get_input_embeddings().weight.shape
+        backend.expect(self.width)
+
+    def _quantise(self) -> None:
+        if self._backend.quantises(self.width):
+            ids = Ragged.of(calibration_ids(self._size))
+            quantise(self._model, lambda: self._score(ids, ids, np.arange(len(ids))))
 
     def pieces(self, ids: Sequence[int]) -> list[str]:
         return self._predicts.pieces(ids)
@@ -149,6 +157,7 @@ class ChannelModel(_Pretrained):
         self._reads = self._counts = _Tokeniser(tokeniser)
         if prompt.strip():
             self._reads = _Tokeniser(tokeniser, prompt=f"{prompt.strip()} ")
+        self._quantise()
 
     def ids(self, pairs: Pairs) -> tuple[Ragged | None, Ragged]:
         return pairs.targets.ids(self._reads), pairs.source_ids(self._predicts)
@@ -191,6 +200,7 @@ class LanguageModel(_Pretrained):
                 f"{model.name_or_path} can't be the lm model: that needs a causal language model"
             )
         self._takes_trees = self._reads_trees_rightly()
+        self._quantise()
 
     def ids(self, pairs: Pairs) -> tuple[Ragged | None, Ragged]:
         return None, pairs.targets.ids(self._predicts)

@@ -29,7 +29,8 @@ def read(path: Path, kind: str) -> tuple[dict[str, Any], dict[str, Tensor]]:
     if not path.is_file():
         raise Error(f"there is no {kind} file {path}")
     try:
-        with safetensors.safe_open(path, "pt") as file:
+        # Mapping the file would count its pages as memory, and tie the tensors to it.
+        with safetensors.safe_open(path, "pt", backend="pread") as file:
             envelope = json.loads((file.metadata() or {}).get(_KEY, "{}"))
             if envelope.get("kind") != kind:
                 raise Error(f"{path} is not a noisy-channel {kind} file")

@@ -220,11 +220,12 @@ class System:
         sources, targets = checked_lines(sources, "source"), checked_lines(targets, "target")
         check_paired(sources, targets, "targets")
         pairs = Pairs.of(list(map(clean, sources)), list(map(clean, targets)))
-        scorers = self.models.unquantised.scorers(self.models.feature_set(models))
+        exact = self.models.unquantised
+        scorers = exact.scorers(exact.feature_set(models))
         scored: list[dict[str, TokenScores | None]] = [dict.fromkeys(scorers) for _ in sources]
         for name, scorer in scorers.items():
             rows, (_, predicted) = np.flatnonzero(scorer.fits(pairs)), scorer.ids(pairs)
-            found = scorer.in_batches(pairs.take(rows), self.models.backend)
+            found = scorer.in_batches(pairs.take(rows), exact.backend)
             for row, log_probs in zip(rows.tolist(), found, strict=True):
                 scored[row][name] = list(zip(scorer.pieces(predicted[row]), log_probs, strict=True))
         return scored

@@ -1,7 +1,8 @@
 """The loaded models of a system, each in its role, checked to fit together."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from pathlib import Path
 
 from nc.backends import Backend
@@ -36,6 +37,7 @@ class Models:
     direct: list[Model]
     others: dict[str, Scorer]  # channel, lm and r2l
     backend: Backend
+    load_unquantised: Callable[[], "Models"] | None = None  # if any of these is in int8
 
     @classmethod
     def load(cls, config: SystemConfig, folder: Path, backend: Backend) -> "Models":
@@ -67,7 +69,8 @@ class Models:
                 f"the direct models of {folder} have different vocabularies, so they can't be an "
                 "ensemble: train them on one prepared corpus"
             )
-        return cls(direct, others, backend)
+        exact = partial(cls.load, config, folder.absolute(), backend.unquantised())
+        return cls(direct, others, backend, exact if backend.has_int8 else None)
 
     def reversed(self) -> "Models":
         """The channel model as the direct one, and the first direct one as its channel."""
@@ -79,16 +82,13 @@ class Models:
             is_mirror = (direct.source, direct.target) == (channel.target, channel.source)
             if channel.lexicon and is_mirror and not direct.lexicon:
                 direct = replace(direct, lexicon=channel.lexicon.inverted(len(direct.target)))
-        return Models([direct], others, self.backend)
+        exact = self.load_unquantised and (lambda: self.unquantised.reversed())
+        return Models([direct], others, self.backend, exact)
 
     @cached_property
     def unquantised(self) -> "Models":
-        backend = self.backend.unquantised()
-        others = {
-            role: ModelScorer(role, one.models, backend) if isinstance(one, ModelScorer) else one
-            for role, one in self.others.items()
-        }
-        return Models(self.direct, others, backend)
+        """Loaded when first needed, so that decoding never holds a weight twice."""
+        return self.load_unquantised() if self.load_unquantised else self
 
     @property
     def parts(self) -> frozenset[str]:

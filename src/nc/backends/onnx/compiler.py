@@ -100,7 +100,7 @@ class _Program:
     def __init__(
         self, settings: Settings, function: Callable, arguments: Any, is_loop: bool
     ) -> None:
-        graph = Graph(settings.quantises, settings.packs)
+        graph = Graph(settings.packs)
         # Each tensor becomes an object of its own, even if it was given twice.
         arguments = optree.tree_map(lambda x: x.detach() if isinstance(x, Tensor) else x, arguments)
         given = optree.tree_leaves(arguments)

@@ -16,7 +16,6 @@ log = logging.getLogger(__name__)
 
 class Settings(NamedTuple):
     threads: int
-    quantises: bool
     packs: bool  # keeps a copy of each weight, in the layout that products otherwise make each time
 
 

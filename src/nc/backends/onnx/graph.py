@@ -31,12 +31,11 @@ Operand = Tensor | str | list[int] | None  # a string is a value's name, and Non
 
 
 class Graph:
-    def __init__(self, quantises: bool, packs: bool) -> None:
-        self.quantises, self._packs = quantises, packs
+    def __init__(self, packs: bool) -> None:
+        self._packs = packs
         # Large constants, which are handed over apart from the graph.
         self.shared: dict[str, Tensor] = {}
         self.packed: dict[str, Tensor] = {}
-        self.normalised: dict[str, tuple[Tensor, Tensor]] = {}  # with their gain and bias
         self._model = _SCHEMA["ModelProto"](ir_version=10, graph={"name": "traced"})
         for domain, version in _OPERATOR_SETS.items():
             self._model.opset_import.add(domain=domain, version=version)

@@ -10,8 +10,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from nc.backends.int8 import INPUT_LEVELS, TINY
 from nc.backends.onnx.graph import TYPES, Graph, Operand
-from nc.backends.onnx.quantising import int8_linear
 
 _TO_THE_END = 1 << 62
 
@@ -100,24 +100,33 @@ def _pad(graph: Graph, x: Tensor, pad: Sequence[int], mode: str, value: float | 
 
 
 def _linear(graph: Graph, x: Tensor, weight: Tensor, bias: Tensor | None = None) -> str:
-    if (
-        graph.quantises
-        and not graph.varies(weight)
-        and (product := int8_linear(graph, x, weight, bias))
-    ):
-        return product
     if x.dim() == 2:
         return graph.node("Gemm", x, graph.weight(weight), bias, transB=1)
     product = graph.node("com.microsoft.FusedMatMul", x, graph.weight(weight), transB=1)
     return product if bias is None else graph.node("Add", product, bias)
 
 
-def _layer_norm(
-    graph: Graph, x: Tensor, shape: Sequence[int], weight: Tensor, bias: Tensor, eps: float
+def _int8_linear(
+    graph: Graph,
+    x: Tensor,
+    input_scales: Tensor | None,
+    levels: Tensor,
+    scales: Tensor,
+    bias: Tensor | None,
 ) -> str:
-    name = graph.node("LayerNormalization", x, weight, bias, epsilon=eps)
-    graph.normalised[name] = weight, bias
-    return name
+    step, zero = torch.tensor(1 / INPUT_LEVELS), torch.tensor(128, dtype=torch.uint8)
+
+    def product(scaled: str, bias: Tensor | None) -> str:
+        rounded = graph.node("QuantizeLinear", scaled, step, zero)
+        operands = rounded, graph.weight(levels), step, scales, zero, None, bias
+        return graph.node("com.microsoft.MatMulIntegerToFloat", *operands)
+
+    if input_scales is not None:
+        return product(graph.node("Mul", x, input_scales), bias)
+    largest = graph.node("ReduceMax", graph.node("Abs", x), [-1])
+    largest = graph.node("Add", largest, torch.tensor(TINY))
+    found = graph.node("Mul", product(graph.node("Div", x, largest), None), largest)
+    return found if bias is None else graph.node("Add", found, bias)
 
 
 def _attend(
@@ -206,7 +215,10 @@ RULES: dict[str, Callable[..., Any]] = {
     "expand_as": lambda g, x, like: g.node("Expand", x, g.node("Shape", like)),
     "addmm": lambda g, bias, x, weight: g.node("Gemm", x, weight, bias),
     "linear": _linear,
-    "layer_norm": _layer_norm,
+    "int8_linear": _int8_linear,
+    "layer_norm": lambda g, x, shape, weight, bias, eps: g.node(
+        "LayerNormalization", x, weight, bias, epsilon=eps
+    ),
     "rms_norm": lambda g, x, shape, weight, eps: g.node("RMSNormalization", x, weight, epsilon=eps),
     "permute": lambda g, x, *axes: g.node("Transpose", x, perm=axes),
     "attend": _attend,
