@@ -1,5 +1,6 @@
 """How well `decode --explain` finds dropped content: delete a word from each reference."""
 
+import math
 import random
 import re
 from pathlib import Path
@@ -43,7 +44,7 @@ def main(*, source: Path, reference: Path, system: Path | None = None) -> None:
     before, after = (
         [
             [log_prob for _, log_prob in words]
-            for words in word_log_probs(channel, Pairs.of(sources, targets), backend)
+            for words in word_log_probs(channel, Pairs.of(sources, targets), backend, math.inf)
         ]
         for targets in (whole, damaged)
     )

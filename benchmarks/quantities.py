@@ -45,7 +45,7 @@ def with_other_word(text: str, rows: list[str]) -> str | None:
 
 def whole(splitter: Splitter, line: str) -> Part:
     """The line's parts as one, since its reference is not cut into sentences."""
-    [layout] = splitter.split([(guessed(line), Glossary({}))], lambda ends: [False] * len(ends))
+    [layout] = splitter.split([(guessed(line), Glossary({}, ()))], lambda ends: [False] * len(ends))
     texts, spans = [""], []
     for piece in layout.pieces:
         part = piece.part if isinstance(piece, Slot) else Part((layout.skeleton.source(piece),))

@@ -19,6 +19,7 @@ from torch.utils._pytree import tree_leaves, tree_map
 import nc
 from nc.backends import choose_backend, cuda, cuda_attention
 from nc.backends.cpu import CpuOps
+from nc.backends.int8 import quantise
 from nc.backends.stepper import Stepper
 from nc.models.lexicon import Lexicon
 from nc.models.ops import attend
@@ -173,14 +174,21 @@ def test_decoding_goes_on_without_onnx_runtime_and_says_so_once(cli, tmp_path):
 
 
 @pytest.mark.parametrize("width", [192, 512])
-def test_int8_is_close_and_a_row_ignores_the_others(width):
+def test_int8_is_close_despite_an_outlier_and_a_row_ignores_the_others(width):
     torch.manual_seed(0)
-    layers = torch.nn.Sequential(torch.nn.LayerNorm(width), torch.nn.Linear(width, 700))
-    x, backend = torch.randn(9, width), choose_backend("cpu", precision="int8")
+    nn = torch.nn
+    layers = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, 700), nn.Linear(700, width))
+    x, backend = torch.randn(9, width), choose_backend("cpu")
     with torch.inference_mode():
-        exact, rounded = layers(x), backend.call(layers, x)
-        assert 1e-3 < (rounded - exact).norm() / exact.norm() < 0.03
+        layers[0].weight[0] *= 100  # which would leave the other inputs a level or two
+        layers[1].weight[:, 0] /= 100
+        exact = layers(x)
+        quantise(layers, lambda: layers(torch.randn(100, width)))
+        rounded = backend.call(layers, x)
+        assert 1e-3 < (rounded - exact).norm() / exact.norm() < 0.04
+        assert (rounded - layers(x)).norm() / exact.norm() < 1e-3
         assert backend.call(layers, x[:2]).equal(rounded[:2])
+    assert sum(one.dim() == 2 for one in layers.parameters()) == (width <= 256)
 
 
 def test_int8_searches_but_leaves_score_and_the_exact_search_alone(bundled):

@@ -6,7 +6,7 @@ import sacrebleu
 import toy
 
 import nc
-from nc.decoding.searcher import Searcher
+from nc.decoding.decoder import Decoder
 from nc.evaluation import tuning
 from nc.evaluation.metrics import Metric
 from nc.evaluation.report import as_html
@@ -135,8 +135,8 @@ def test_more_models_never_tune_worse_than_fewer(bundled):
 
 @pytest.mark.parametrize(("flags", "decodes"), [([], 2), (["--mode", "online"], 1)])
 def test_tune_decodes_once_or_twice_and_says_so(cli, copied, data, monkeypatch, flags, decodes):
-    search, searched = Searcher.search, []
-    monkeypatch.setattr(Searcher, "search", lambda *given: searched.append(1) or search(*given))
+    search, searched = Decoder.search, []
+    monkeypatch.setattr(Decoder, "search", lambda *given: searched.append(1) or search(*given))
     text = ["--source", data / "valid.de", "--reference", data / "valid.en"]
     log = cli("tune", "--system", copied, *text, "--trials", 10, *flags).err
     assert len(searched) == log.count("decoding 30 lines") == decodes

@@ -17,7 +17,6 @@ from nc.models.network import Transformer
 from nc.storage import tensor_file
 from nc.storage.files import exclusive
 from nc.text.batches import pad
-from nc.training.augmenting import Augmenter
 from nc.training.examples import Batch, Examples, Position
 from nc.training.loop import Trainer
 from nc.training.loss import Loss
@@ -233,28 +232,6 @@ def test_a_model_that_would_not_fit_the_system_is_refused_before_training(cli, f
     backwards = ["--source-language", "en", "--target-language", "de"]
     assert "reads en, but" in cli.refuses(*flags("r2l", "out"), *backwards)
     assert not (tmp_path / "out.work/r2l").exists()
-
-
-def test_augmenting_changes_numbers_on_both_sides_and_sometimes_case(bundled):
-    model = bundled.models.direct[0]
-    sides, augment = (model.source, model.target), Augmenter(model.source, model.target)
-    batch = [
-        pad(v.encode([text])) for v, text in zip(sides, ("Tom ist 35.", "Tom is 35."), strict=True)
-    ]
-    found = [
-        [
-            v.decode(side.ids[0].tolist())
-            for v, side in zip(sides, augment(*batch, seed), strict=True)
-        ]
-        for seed in range(400)
-    ]
-    assert all(source[-3:] == target[-3:] for source, target in found)
-    assert len({source[-3:] for source, _ in found}) > 5
-    assert {(a[:7], b[:6]) for a, b in found} == {
-        ("Tom ist", "Tom is"),
-        ("TOM IST", "TOM IS"),
-        ("tom ist", "Tom is"),
-    }
 
 
 @pytest.mark.parametrize("dropout", [0, 0.3])

@@ -167,5 +167,5 @@ def protector(source, target):
 
 def layout(protector, segment):
     """A doubtful full stop ends no sentence."""
-    given = [(segment, Glossary({}))]
+    given = [(segment, Glossary({}, ()))]
     return protector.splitter.split(given, lambda doubts: [False] * len(doubts))[0]

@@ -108,6 +108,7 @@ def _explained(translation: Translation) -> Iterator[str]:
         yield f"    plain beam lost because {explanation.direct_choice_lost_because}"
     else:
         yield "    plain beam gives the same"
+    yield from (f"    a second try won: {way}" for way in explanation.second_tries)
     if explanation.unaccounted:
         words = ", ".join(f"{word} ({log_prob:.1f})" for word, log_prob in explanation.unaccounted)
         yield f"    unaccounted for: {words}"

@@ -12,10 +12,12 @@ from nc import limits
 from nc.backends import Backend
 from nc.decoding.arbiter import Arbiter
 from nc.decoding.explaining import explanations
+from nc.decoding.inflecting import inflect_terms
 from nc.decoding.inputs import Input, checked_inputs
 from nc.decoding.options import DecodingOptions
 from nc.decoding.protected import ProtectedLine, Protector
 from nc.decoding.searcher import Searcher
+from nc.decoding.second_chances import SecondChances
 from nc.errors import Error
 from nc.protection.glossary import Glossary
 from nc.protection.layout import Layout, Part, Slot
@@ -25,7 +27,7 @@ from nc.protection.truecasing import settle_capitals
 from nc.scoring.scorer import Scorer
 from nc.selection.choice import Lists, Translation
 from nc.selection.explain import Explanation
-from nc.selection.nbest import NBest
+from nc.selection.nbest import ABSENT, NBest
 from nc.selection.weights import PLAIN, Weights
 from nc.text.lines import clean
 from nc.text.segment import Segment
@@ -56,6 +58,11 @@ class Decoder:
         self._engine, self._glossary, self._read = engine, glossary, read
         self.weights, self.options = weights, options
         self._searcher = Searcher(engine.scorers, self._search_weights(), options, engine.backend)
+        self._second_chances = None
+        if options.mode == "online" and "channel" in engine.scorers:
+            self._second_chances = SecondChances(
+                engine.protector, engine.scorers, weights, engine.backend
+            )
 
     def __call__(
         self, lines: Iterable[str | Segment | Input], draws: Iterable[int] | None = None
@@ -86,8 +93,16 @@ class Decoder:
             )
             for layout, segment in zip(layouts, segments, strict=True)
         ]
-        search = protector.search if self.options.protect else protector.search_freely
-        return Lists(protected, search(list(numbers), self._searcher))
+        if not self.options.protect:
+            return Lists(protected, protector.search_freely(list(numbers), self._searcher))
+        nbest, readings = protector.search(list(numbers), self._searcher)
+        if self._second_chances:
+            nbest = self._second_chances.added_to(nbest, readings)
+        if any(span.forms for part in numbers for span in part.spans):
+            best = nbest.rank(self.weights)[:, : self.options.nbest or 1]
+            scorers, backend, *_ = self._engine
+            inflect_terms(nbest, best[best != ABSENT].tolist(), list(numbers), scorers, backend)
+        return Lists(protected, nbest)
 
     def choose(self, lists: Lists) -> list[Translation]:
         lists = lists.shortlist(self.weights, self.options.nbest or 1)

@@ -5,7 +5,7 @@ from typing import cast
 
 from nc.backends import Backend
 from nc.decoding.protected import ProtectedLine
-from nc.protection.spelling import LETTERS
+from nc.protection.retries import word_key
 from nc.scoring.scorer import Scorer
 from nc.selection.choice import Lists, text_of
 from nc.selection.explain import UNACCOUNTED_BELOW, Explanation, WordScores, word_log_probs
@@ -18,7 +18,11 @@ def explanations(
 ) -> list[Explanation]:
     """Row i of both lists is for part i."""
     pairs = chosen.nbest.pairs
-    words = word_log_probs(channel, pairs, backend) if channel else [[]] * len(pairs.owners)
+    words = (
+        word_log_probs(channel, pairs, backend, UNACCOUNTED_BELOW)
+        if channel
+        else [[]] * len(pairs.owners)
+    )
     shares = [one.shares(weights) for one in (chosen.nbest, rivals)]
     found = []
     for line in cast(list[ProtectedLine], chosen.lines):
@@ -35,20 +39,17 @@ def explanations(
         else:
             reason = "the search did not find it"
         unaccounted = list(_unaccounted(line, [words[row] for row in rows]))
-        found.append(Explanation(ours, rival, theirs, unaccounted, reason))
+        retries = [one.retry for one in chosen.nbest.placements[rows] if one and one.retry]
+        found.append(Explanation(ours, rival, theirs, unaccounted, reason, retries))
     return found
 
 
 def _unaccounted(line: ProtectedLine, scored: list[WordScores]) -> Iterator[tuple[str, float]]:
     """Words as the user wrote them. A span is there for sure, and is never among them."""
     skeleton = line.layout.skeleton
-    written = {_key(word): word for word in reversed(skeleton.source(skeleton.text).split())}
+    written = {word_key(word): word for word in reversed(skeleton.source(skeleton.text).split())}
     for slot, words in zip(line.layout.slots, scored, strict=True):
-        own = set(map(_key, " ".join(slot.part.texts).split()))
+        own = set(map(word_key, " ".join(slot.part.texts).split()))
         for word, log_prob in words:
-            if log_prob < UNACCOUNTED_BELOW and (key := _key(word)) and key in own & written.keys():
+            if (key := word_key(word)) and key in own & written.keys():
                 yield written[key], log_prob
-
-
-def _key(word: str) -> str:
-    return "".join(LETTERS.findall(word)).casefold()

@@ -11,12 +11,15 @@ from nc import limits
 from nc.decoding.searcher import Searcher
 from nc.errors import Error
 from nc.models.model import Model
+from nc.protection.alignment import Translations
 from nc.protection.checking import Checker
 from nc.protection.layout import Layout, Part, Placement, Slot
 from nc.protection.notation import Notation
 from nc.protection.placeholders import Placeholder, Placeholders
 from nc.protection.restoring import restored
-from nc.protection.spelling import Spelling
+from nc.protection.retries import Retries
+from nc.protection.skeleton import Span
+from nc.protection.spelling import LETTERS, Spelling
 from nc.protection.splitter import Splitter
 from nc.search.constraints import LexicalConstraint
 from nc.selection.nbest import NBest
@@ -30,38 +33,82 @@ _MOST_LEGIBLE = 3  # codes in a part that is first tried as it is
 _NEAR_THE_TOP = 5  # a hypothesis that is further down has its spans right by luck
 
 
+class Reading(NamedTuple):
+    """How the models got a part."""
+
+    part: Part  # in which a span's source and target are its placeholder's, if it has one
+    original: Part
+    placeholders: Sequence[Placeholder] = ()
+
+    @classmethod
+    def with_placeholders(cls, part: Part, chosen: Sequence[Placeholder]) -> "Reading":
+        spans = (
+            Span(span.kind, one.source, one.target, is_legible=True)
+            for span, one in zip(part.spans, chosen, strict=True)
+        )
+        return cls(part._replace(spans=tuple(spans)), part, chosen)
+
+
 class Protector:
     """All that protection has to know of a direct model."""
 
     def __init__(self, model: Model, source: Language, target: Language, usual: UsualLength):
         assert model.source
-        sides, spelling = (Notation(source), Notation(target)), Spelling(model.source, source)
+        sides, spelling = (
+            (Notation(source), Notation(target)),
+            Spelling(model.source, source, model.signs),
+        )
         self.model, self.checker = model, Checker(*sides)
-        self.placeholders = Placeholders(model, spelling, self.checker)
+        translations, self._target_spelling = Translations(model), Spelling(model.target, target)
+        self.placeholders = Placeholders(model, spelling, self.checker, translations)
+        self.retries = Retries(spelling, translations, self.placeholders.capacity)
         self.splitter = Splitter(*sides, spelling, usual, self.placeholders.capacity)
         self._is_digit = np.isin(np.arange(len(model.target)), model.target.digits)
 
     def search_freely(self, parts: Sequence[Part], searcher: Searcher) -> NBest:
         """What the model says of each part as it is written."""
-        sources = Sentences([part.source + part.added_stop for part in parts])
         starts = [LexicalConstraint(self._prefix(p.prefix)) if p.prefix else None for p in parts]
-        return searcher.search(sources, starts, [part.draw for part in parts])
+        return searcher.search(_sources(parts), starts, [part.draw for part in parts])
 
-    def search(self, parts: Sequence[Part], searcher: Searcher) -> NBest:
+    def search(self, parts: Sequence[Part], searcher: Searcher) -> tuple[NBest, list[Reading]]:
         """A list for each part, of hypotheses that have all its spans."""
-        tried = [i for i, part in enumerate(parts) if _may_come_out_right(part)]
-        own = [parts[i] for i in tried]
-        free = self.checked(self.search_freely(own, searcher), own)
-        is_right, owners = _is_right(free), free.pairs.owners
-        is_done = np.bincount(owners, is_right & (free.indices < _NEAR_THE_TOP), len(own)) > 0
-        free, done = free.take(np.flatnonzero(is_right & is_done[owners])), np.flatnonzero(is_done)
-        if len(done) == len(parts):
-            return free
-        failed = sorted(set(range(len(parts))) - {tried[i] for i in done})
-        forced = self._search_by_force([parts[i] for i in failed], searcher)
-        sources = Sentences.concatenate([free.pairs.sources.take(done), forced.pairs.sources])
-        sources = sources.take(np.argsort([*(tried[i] for i in done), *failed]))
-        return NBest.concatenate([free.of(sources, tried), forced.of(sources, failed)])
+        readings: dict[int, Reading] = {}
+        lists = []  # each with the numbers of the parts that it was searched for
+        for read in (_as_it_is, _with_terms_written_in):
+            given = {i: read(part) for i, part in enumerate(parts) if i not in readings}
+            if tried := {i: part for i, part in given.items() if part}:
+                free = self.search_freely(list(tried.values()), searcher)
+                is_right = _is_right(self.checked(free, [parts[i] for i in tried]))
+                owners, numbers = free.pairs.owners, np.array(list(tried))
+                is_done = np.bincount(owners, is_right & (free.indices < _NEAR_THE_TOP)) > 0
+                lists.append((free.take(np.flatnonzero(is_right & is_done[owners])), numbers))
+                readings |= {i: Reading(tried[i], parts[i]) for i in numbers[is_done].tolist()}
+        if len(lists) == 1 and len(readings) == len(parts):
+            return lists[0][0], list(readings.values())
+        failed = [i for i in range(len(parts)) if i not in readings]
+        for i in failed:
+            readings[i] = Reading.with_placeholders(parts[i], self.placeholders.choose(parts[i]))
+        lists.append(
+            (self._search_by_force([readings[i] for i in failed], searcher), np.array(failed))
+        )
+        ordered = [readings[i] for i in range(len(parts))]
+        sources = _sources([one.part for one in ordered])
+        return NBest.concatenate([one.of(sources, numbers) for one, numbers in lists]), ordered
+
+    def placed(self, reading: Reading, text: str) -> Placement:
+        """For a translation of the reading that no search has checked."""
+        if not reading.placeholders:
+            return self.checker.check(reading.original, text)
+        fault = self.checker.check(reading.part, text).fault
+        filled = self.placeholders.filled(reading.original, reading.placeholders, text)
+        return filled._replace(fault=fault or filled.fault)
+
+    def continued(self, text: str, part: Part) -> str:
+        """A part's translation without the capital that it has only as a sentence's start."""
+        first = LETTERS.match(text)
+        if not first or first[0] in part.source or self._target_spelling.has_capital(first[0]):
+            return text
+        return text[0].lower() + text[1:]
 
     def checked(self, nbest: NBest, parts: Sequence[Part]) -> NBest:
         """With a placement for each hypothesis that has a digit, a span or a number to check."""
@@ -72,19 +119,13 @@ class Protector:
             nbest.placements[row] = self.checker.check(parts[owners[row]], nbest.pairs.targets[row])
         return nbest
 
-    def _search_by_force(self, parts: Sequence[Part], searcher: Searcher) -> NBest:
-        chosen = list(map(self.placeholders.choose, parts))
-        texts = [
-            p.with_words([o.source for o in own]) for p, own in zip(parts, chosen, strict=True)
-        ]
-        sources = Sentences(
-            [text + p.added_stop for p, (text, _) in zip(parts, texts, strict=True)]
-        )
-        constraints = list(map(self._constraint, parts, chosen))
-        nbest = searcher.search(sources, constraints, [part.draw for part in parts])
-        owners, fill = nbest.pairs.owners, self.placeholders.filled
-        for row, i in enumerate(owners.tolist()):
-            nbest.placements[row] = fill(parts[i], chosen[i], nbest.pairs.targets[row])
+    def _search_by_force(self, readings: Sequence[Reading], searcher: Searcher) -> NBest:
+        parts = [one.part for one in readings]
+        constraints = [self._constraint(one.original, one.placeholders) for one in readings]
+        nbest = searcher.search(_sources(parts), constraints, [part.draw for part in parts])
+        owners = nbest.pairs.owners
+        for row, (_, part, chosen) in enumerate(readings[i] for i in owners):
+            nbest.placements[row] = self.placeholders.filled(part, chosen, nbest.pairs.targets[row])
         has_right = np.bincount(owners, is_right := _is_right(nbest)) > 0
         return nbest.take(np.flatnonzero(is_right | ~has_right[owners]))
 
@@ -110,9 +151,24 @@ def _is_right(nbest: NBest) -> np.ndarray:
     return np.array([not (one and one.fault) for one in nbest.placements], bool)
 
 
-def _may_come_out_right(part: Part) -> bool:
+def _sources(parts: Sequence[Part]) -> Sentences:
+    return Sentences([part.source + part.added_stop for part in parts])
+
+
+def _as_it_is(part: Part) -> Part | None:
+    """Unless there is no hope that its spans come out right."""
     codes = sum(span.kind != "term" and not span.is_quantity for span in part.spans)
-    return all(span.is_legible for span in part.spans) and codes <= _MOST_LEGIBLE
+    return part if all(span.is_legible for span in part.spans) and codes <= _MOST_LEGIBLE else None
+
+
+def _with_terms_written_in(part: Part) -> Part | None:
+    """A model tends to copy a word of the target language, and to put it where it belongs."""
+    spans = (one._replace(source=one.target) if one.kind == "term" else one for one in part.spans)
+    return (
+        _as_it_is(read)
+        if part.spans and (read := part._replace(spans=tuple(spans))) != part
+        else None
+    )
 
 
 class ProtectedLine(NamedTuple):

@@ -98,7 +98,7 @@ class Searcher:
 
         # Sentences that are searched alike share batches, so no result depends on its company.
         kinds = np.array([0 if one is None else 1 + bool(one.required) for one in constraints], int)
-        beams = max(self._rules.beams, _CONSTRAINED_BEAMS)
+        beams = max(self._rules.beams, min(2 * self._rules.beams, _CONSTRAINED_BEAMS))
         finished = max(self._rules.finished, beams)
         wider = replace(self._rules, beams=beams, finished=finished, margins=None)
         found = [

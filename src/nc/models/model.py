@@ -24,6 +24,8 @@ class _Header(Schema):
     right_to_left: bool
     prompt: str = ""
     reverse_prompt: str | None = None
+    signs: str = ""
+    placeholders: str = ""
 
 
 @dataclass
@@ -39,6 +41,8 @@ class Model:
     lexicon: Lexicon | None = None
     prompt: str = ""  # which its network reads before each source
     reverse_prompt: str | None = None  # that makes the same weights translate the other way
+    signs: str = ""  # that training has taught it to carry over, if only as bytes
+    placeholders: str = ""  # signs that it takes for names and nouns
 
     @property
     def is_reversible(self) -> bool:
@@ -58,6 +62,7 @@ class Model:
         assert self.source
         languages = self.target_language, self.source_language
         turned = Model(self.network, self.target, self.source, *languages, prompt=self.prompt)
+        turned.signs, turned.placeholders = self.signs, self.placeholders
         if self.reverse_prompt is None:
             return turned
         return replace(turned.prompted(self.reverse_prompt), reverse_prompt=self.prompt)
@@ -77,6 +82,8 @@ class Model:
             right_to_left=self.right_to_left,
             prompt=self.prompt,
             reverse_prompt=self.reverse_prompt,
+            signs=self.signs,
+            placeholders=self.placeholders,
         )
         tensor_file.write(path, "model", header.model_dump(mode="json"), tensors)
 
@@ -99,6 +106,8 @@ class Model:
             header.right_to_left,
             Lexicon(table["ids"].long(), table["probs"].float()) if table else None,
             reverse_prompt=header.reverse_prompt,
+            signs=header.signs,
+            placeholders=header.placeholders,
         ).prompted(header.prompt)
 
 

@@ -1,6 +1,7 @@
 """What a model's lexicon says of whole words."""
 
 from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 
@@ -8,6 +9,33 @@ from nc.models.model import Model
 from nc.text.vocabulary import Vocabulary
 
 _LOANS = 12
+_SURE = 0.25  # the probability of a translation
+_FUNCTION_WORDS = 100  # the first ids
+
+
+class Translations:
+    """The lexicon as a dictionary of the content words that are one token on both sides."""
+
+    def __init__(self, model: Model) -> None:
+        self._model = model
+
+    def of(self, word: str) -> str | None:
+        model = self._model
+        if not (model.lexicon and model.source):
+            return None
+        for ids in (_ids(model.source, one) for one in (word, word.lower())):
+            if len(ids) == 1 and ids[0] > _FUNCTION_WORDS:
+                token, prob = (one[ids[0], 0].item() for one in self._inverted)
+                found = model.target.decode([token])
+                is_word = found.isalpha() and _ids(model.target, found) == [token]
+                return found if is_word and prob >= _SURE and token > _FUNCTION_WORDS else None
+        return None
+
+    @cached_property
+    def _inverted(self) -> tuple[np.ndarray, np.ndarray]:
+        assert self._model.lexicon and self._model.source
+        table = self._model.lexicon.inverted(len(self._model.source))
+        return table.ids.cpu().numpy(), table.probs.cpu().numpy()
 
 
 def similarity(model: Model, sources: Sequence[str], targets: Sequence[str]) -> np.ndarray:

@@ -116,7 +116,8 @@ def _copied(part: Part) -> list[tuple[Span, Place]]:
 
 
 def _find(span: Span, text: str) -> Place | None:
-    forms = {span.target, span.target[0].upper() + span.target[1:] if span.is_word else span.target}
+    forms = [span.target, *span.forms]
+    forms += [form[0].upper() + form[1:] for form in forms if span.is_word]
     # "A5" may be written "A 5".
     pattern = regex.sub(r"(?<=\p{Lu})(?=\d)", "[ -]?", "|".join(map(regex.escape, forms)))
     found = regex.search(rf"(?V1)(?<!{LETTER}|\d)(?:{pattern})(?!{LETTER}|\d)", text)

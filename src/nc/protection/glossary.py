@@ -1,27 +1,36 @@
 """Terms that have to be translated in a given way."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 import regex
 
 from nc.errors import Error
+from nc.protection.inflection import Inflection
 from nc.protection.skeleton import Found, Span
 from nc.protection.spelling import UNSPACED
 from nc.text.lines import clean
 
 # A term's edges: those of a number, a word, or any other character.
 _WORD = regex.compile(rf"\d+(?:[.,:]\d+)+|[\w--[{UNSPACED}]]+|\S", regex.V1)
+_OPENERS = set('.!?:"„“«»')  # after which any word may have a capital
 _SENTENCE = regex.compile(r"[^.!?\t]+")
 
 
 class Glossary:
     """A lookup takes as long for any number of terms."""
 
-    def __init__(self, terms: Mapping[str, str], general: "Glossary | None" = None) -> None:
+    def __init__(
+        self,
+        terms: Mapping[str, str],
+        sides: Sequence[Inflection],
+        general: "Glossary | None" = None,
+    ) -> None:
         """`terms` come before those of the `general` one."""
         if not isinstance(terms, Mapping):
             raise Error("`glossary=` is a file, or a dict from source terms to target terms")
-        self._general = general
+        self._general, self._sides = general, sides
+        self._by_lemmas: dict[tuple[str, ...], str] = {}
+        self._word_counts: dict[str, set[int]] = {}  # of the terms that start with a lemma
         self._terms: dict[str, dict[str, str]] = {}  # by the source in lower case, then as it is
         self._lengths: dict[str, set[int]] = {}  # of the terms that start with a word
         for source, target in terms.items():
@@ -31,12 +40,15 @@ class Glossary:
             self._terms.setdefault(source.lower(), {})[source] = clean(target)
             first = next(_WORD.finditer(source))[0]
             self._lengths.setdefault(first.lower(), set()).add(len(source))
+            if sides[0].is_base(words := _WORD.findall(source)):
+                self._by_lemmas.setdefault(lemmas := sides[0].lemmas(words), clean(target))
+                self._word_counts.setdefault(lemmas[0], set()).add(len(words))
 
     def __bool__(self) -> bool:
         return bool(self._terms or self._general)
 
     def with_terms(self, terms: Mapping[str, str]) -> "Glossary":
-        return Glossary(terms, self) if terms else self
+        return Glossary(terms, self._sides, self) if terms else self
 
     def with_found(self, text: str, copied: list[Found]) -> list[Found]:
         """`copied`, and the terms, longest first. One may take in a code, but cuts none."""
@@ -53,13 +65,34 @@ class Glossary:
                 if start + length in ends and (
                     target := self._translation(source, start in in_lower_case)
                 ):
-                    terms.append((start, start + length, Span("term", source, target, True)))
+                    terms.append((start, start + length, self._span(source, target)))
+        for start, end, target in self._inflected(words):
+            if start not in inner and end in ends:
+                terms.append((start, end, self._span(text[start:end], target)))
         found, taken = [], set[int]()
         for one in [*sorted(terms, key=lambda term: term[0] - term[1]), *copied]:
             if taken.isdisjoint(range(*one[:2])):
                 taken.update(range(*one[:2]))
                 found.append(one)
         return sorted(found, key=lambda one: one[0])
+
+    def _span(self, source: str, target: str) -> Span:
+        """A term that is the same in both languages is a name, which stays as it is."""
+        forms = self._sides[1].forms(target) if source != target else ()
+        return Span("term", source, target, True, forms=forms)
+
+    def _inflected(self, words: Sequence[regex.Match]) -> Iterator[tuple[int, int, str]]:
+        """The places of terms in any form, with their targets."""
+        for place, word in enumerate(words if self._by_lemmas else ()):
+            lemma = self._sides[0].lemma
+            opens = not place or words[place - 1][0] in _OPENERS
+            for first in dict.fromkeys(map(lemma, (word[0], word[0].lower())[: 1 + opens])):
+                for count in self._word_counts.get(first, ()):
+                    others = words[place + 1 : place + count]
+                    if target := self._by_lemmas.get((first, *(lemma(one[0]) for one in others))):
+                        yield word.start(), words[place + len(others)].end(), target
+        if self._general:
+            yield from self._general._inflected(words)
 
     def _lengths_after(self, word: str) -> set[int]:
         own = self._lengths.get(word, set())

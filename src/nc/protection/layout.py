@@ -1,7 +1,7 @@
 """A segment as parts to translate, and what stays as it is between them."""
 
 import itertools
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
@@ -57,6 +57,17 @@ class Placement(NamedTuple):
     text: str
     anchors: tuple[Anchor, ...] = ()
     fault: str = ""  # why it can't be used
+    retry: str = ""  # the way in which a second chance found it
+
+    def rewritten(self, words: Mapping[Place, str]) -> "Placement":
+        """With other words at some of its anchors."""
+        text, anchors, shift = self.text, [], 0
+        for one in sorted(self.anchors, key=lambda one: one.target):
+            start, end = (place + shift for place in one.target)
+            word = words.get(one.target, text[start:end])
+            text, shift = text[:start] + word + text[end:], shift + len(word) - (end - start)
+            anchors.append(one._replace(target=(start, start + len(word))))
+        return self._replace(text=text, anchors=tuple(anchors))
 
 
 class TagPair(NamedTuple):

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import regex
 
 from nc.models.model import Model
-from nc.protection.alignment import loans
+from nc.protection.alignment import Translations, loans
 from nc.protection.checking import Checker
 from nc.protection.layout import Anchor, Part, Place, Placement, blanked
 from nc.protection.quantities import read_quantities
@@ -32,7 +32,10 @@ class Placeholder(NamedTuple):
 
 
 class Placeholders:
-    def __init__(self, model: Model, source: Spelling, checker: Checker) -> None:
+    def __init__(
+        self, model: Model, source: Spelling, checker: Checker, translations: Translations
+    ) -> None:
+        self._translations = translations
         self._model, self._spelling, self._checker = model, source, checker
         self._sides = checker.source, checker.target
         self._read = lru_cache(16)(read_quantities)
@@ -51,7 +54,10 @@ class Placeholders:
             example = span.example or "1" * (span.target == "1")  # which takes the singular
             kind: str = "name" if span.kind == "term" and span.target[0].isupper() else span.kind
             kind = "singular" if span.example == "1" and "1" not in used else kind
+            # A term that the model can read stays, so that a verb is still a verb.
+            own = span.kind == "term" and self._translations.of(span.source)
             fitting = [
+                *self._single([(span.source, own)] if own else []),
                 *self._single([(example, example)] * (kind != "singular")),
                 *self._by_kind[kind],
                 *self._anything,
@@ -130,14 +136,15 @@ class Placeholders:
         ones = [min(side.words.spellings(1), key=len, default="1") for side in self._sides]
         ours, theirs = (side.conventions for side in self._sides)
         nouns = self._single(loans(self._model))
+        taught = self._single((sign, sign) for sign in self._model.placeholders)
         return {
             "number": numbers + names + nouns,
             "singular": self._single([(ones[0], (theirs.articles or ones[1:])[0]), ("1", "1")]),
             "time": self._single((one, one) for one in times if one[-1].isdigit()) + numbers,
             "ordinal": self._single((a[0], b[0]) for a, b in spelled if a and b) + numbers,
             "and": self._single([(ours.conjunction or "&", theirs.conjunction)]) + names,
-            "name": names + nouns + numbers,
-            "term": nouns + names + numbers,
+            "name": taught + names + nouns + numbers,
+            "term": taught + nouns + names + numbers,
         }
 
     def _single(self, pairs: Iterable[tuple[str, str]]) -> list[Placeholder]:

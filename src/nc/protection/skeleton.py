@@ -27,6 +27,7 @@ class Span(NamedTuple):
     has_unit: bool = False
     with_unit: str = ""  # the target, should the model get a unit that comes after it wrong
     example: str = ""  # a number that takes the same plural form
+    forms: tuple[str, ...] = ()  # of a term's target, besides the given one
 
     @property
     def is_word(self) -> bool:

@@ -25,7 +25,11 @@ _RARE_SCRIPT = 0.002  # of a vocabulary's letters: it has met the script, and no
 
 
 class Spelling:
-    def __init__(self, vocabulary: Vocabulary, language: Language | None = None) -> None:
+    def __init__(
+        self, vocabulary: Vocabulary, language: Language | None = None, signs: str = ""
+    ) -> None:
+        """`signs` are known to the model, though they may have no piece."""
+        self._signs = signs
         self._own_scripts = language.scripts if language else ()
         self.vocabulary = vocabulary
         self._pieces = lru_cache(1 << 16)(lambda word: vocabulary.encode([word])[0][:-1])
@@ -80,6 +84,12 @@ class Spelling:
             min(lower, title) > 1
         )
 
+    def has_capital(self, word: str) -> bool:
+        """Whether it keeps its capital inside a sentence, as far as ids by frequency show."""
+        own, lower = self._pieces(word), self._pieces(word[0].lower() + word[1:])
+        is_far_commoner = len(own) == len(lower) and 10 * own[-1] < lower[-1]
+        return len(own) < len(lower) or is_far_commoner or word[1:2].isupper()
+
     def is_ordinarily_lower(self, word: str) -> bool:
         return self.is_word(word.lower())
 
@@ -87,7 +97,8 @@ class Spelling:
     def _characters(self) -> Counter[str]:
         special = set(self.vocabulary.never_emitted)
         pieces = (p for i, p in enumerate(self.vocabulary.pieces) if i and i not in special)
-        return Counter("".join(p for p in pieces if not p.startswith("<0x")).replace("@@", ""))
+        spelled = "".join(p for p in pieces if not p.startswith("<0x")).replace("@@", "")
+        return Counter(spelled + self._signs)
 
     @cached_property
     def _scripts(self) -> set[str]:

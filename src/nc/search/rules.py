@@ -19,8 +19,8 @@ class Margins(NamedTuple):
         """Chosen on validation sets. A wider beam is of use only with a wider margin.
 
         The best finished hypothesis may be one that leaves words out, which only the channel model
-        will notice, so its rivals get twice the room. In int8, rounding turns more close choices of a
-        plain search than a narrower margin does.
+        will notice, so its rivals get twice the room. In int8, rounding turns more close choices
+        of a plain search than a narrower margin does.
         """
         beam = max(4.0, 1.5 + math.log2(beams))
         return cls(beam - 1.5 * is_int8, 1.5) if is_plain else cls(beam, 2 * beam)

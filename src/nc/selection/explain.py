@@ -1,7 +1,7 @@
 """Why a translation won, and which source words it seems to leave out."""
 
 import itertools
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -22,16 +22,22 @@ class Explanation:
     direct_choice_shares: dict[str, float]
     unaccounted: WordScores  # source words, with the channel's log-probability
     direct_choice_lost_because: str = ""  # empty if it is the chosen one
+    second_tries: list[str] = field(default_factory=list)  # the way of each one that won
 
 
-def word_log_probs(channel: Scorer, pairs: Pairs, backend: Backend) -> list[WordScores]:
-    """Each source word, with the channel's log-probability of its least likely token."""
-    scored = []
+def word_log_probs(
+    channel: Scorer, pairs: Pairs, backend: Backend, below: float
+) -> list[WordScores]:
+    """The source words that have a token with a lower log-probability, each with its lowest."""
+    scored: list[WordScores] = []
     for owner, log_probs in zip(pairs.owners, channel.in_batches(pairs, backend), strict=True):
+        if min(log_probs) >= below:
+            scored.append([])
+            continue
         words = pairs.sources[owner].split()
         prefixes = [" ".join(words[:count]) for count in range(1, len(words) + 1)]
         ends = channel.lengths(Pairs.of(prefixes, [""] * len(words)))[0] - 1
         spans = itertools.pairwise(np.append(0, ends))
         least = (min(log_probs[start:end], default=0.0) for start, end in spans)
-        scored.append(list(zip(words, least, strict=True)))
+        scored.append([one for one in zip(words, least, strict=True) if one[1] < below])
     return scored

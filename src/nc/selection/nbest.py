@@ -45,9 +45,9 @@ class NBest:
         features = {name: values[rows] for name, values in self.features.items()}
         return NBest(self.pairs.take(rows), features, *columns)
 
-    def of(self, sources: Sentences, numbers: Sequence[int]) -> "NBest":
+    def of(self, sources: Sentences, numbers: np.ndarray) -> "NBest":
         """As lists for those of `sources` that have these numbers."""
-        owners = np.array(numbers, int)[self.pairs.owners]
+        owners = numbers.astype(int)[self.pairs.owners]
         return replace(self, pairs=Pairs(sources, self.pairs.targets, owners))
 
     def shares(self, weights: Weights) -> dict[str, np.ndarray]:

@@ -34,6 +34,7 @@ from nc.documents.guessing import LINE_READERS
 from nc.errors import Error
 from nc.models.config import ROLES, Role
 from nc.protection.glossary import Glossary
+from nc.protection.inflection import Inflection
 from nc.selection.choice import Translation
 from nc.selection.features import FeatureSet, Normalisation
 from nc.selection.weights import Weights
@@ -54,8 +55,9 @@ class System:
     def __init__(self, config: SystemConfig, models: Models, folder: Path = Path()) -> None:
         self.config, self.models, self.folder = config, models, folder
         self._said: set[str] = set()
+        self._inflections = list(map(Inflection, self.languages))
         # The latest glossary, since a program tends to give the same one in each call.
-        self._indexed: tuple[Mapping[str, str], Glossary] = {}, Glossary({})
+        self._indexed: tuple[Mapping[str, str], Glossary] = {}, Glossary({}, self._inflections)
 
     @classmethod
     def load(
@@ -292,7 +294,7 @@ class System:
         terms = read_glossary(Path(given), self.sides) if is_file else given or {}  # type: ignore[arg-type]
         latest, indexed = self._indexed
         if terms != latest:
-            self._indexed = _, indexed = copy(terms), Glossary(terms)  # type: ignore[arg-type,assignment]
+            self._indexed = _, indexed = copy(terms), Glossary(terms, self._inflections)  # type: ignore[arg-type,assignment]
         return indexed
 
     @cached_property

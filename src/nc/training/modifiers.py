@@ -157,11 +157,13 @@ class Modifiers:
         draw = self._random.random()
         if draw < 0.12:
             return "".join(self._bit()[0] for _ in range(self._random.randint(2, 5))).upper()
-        words = (
-            "".join(self._bit() for _ in range(self._random.choice((1, 2, 2, 3))))
-            for _ in range(1 + (draw > 0.8))
-        )
-        return " ".join(word.capitalize() for word in words)
+        return " ".join(self._new_word().capitalize() for _ in range(1 + (draw > 0.8)))
+
+    def _new_word(self) -> str:
+        word = "".join(self._bit() for _ in range(self._random.choice((1, 2, 2, 3))))
+        while any(word in side.counts for side in self._dictionary.sides):
+            word += self._bit()
+        return word
 
     def _bit(self) -> str:
         """A few letters of a word, or now and then any one letter, so that rare ones come too."""

@@ -2,7 +2,7 @@
 
 import logging
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -15,22 +15,27 @@ from nc.models.config import Architecture
 from nc.models.lexicon import Lexicon
 from nc.models.model import Model
 from nc.models.network import Transformer
+from nc.protection.placeholders import TAUGHT
 from nc.storage import tensor_file
 from nc.storage.files import exclusive, unused_name
 from nc.text.batches import by_length
+from nc.text.vocabulary import UNK
+from nc.training.augmenting import Kind
 from nc.training.examples import SIDES, Examples
 from nc.training.loop import CHECKPOINT, Trainer
+from nc.training.modifiers import SIGNS
 from nc.training.recipe import Training
 from nc.training.state import changes_since
 
 log = logging.getLogger(__name__)
 
+_BATCHES_TO_LEARN = 200
 _LEXICON_LINKS = 30_000_000  # about 1 GB while fitting
 
 
 @dataclass(frozen=True)
 class Run:
-    """It can be sent to another process."""
+    """All that training one model takes, which can be sent to another process."""
 
     folder: Path
     settings: Training
@@ -85,6 +90,8 @@ class Run:
             self.settings.role == "r2l",
             start.lexicon if start else None,  # a narrow domain would leave most tokens out
             start.prompt if start else "",
+            signs=start.signs if start else "",
+            placeholders=start.placeholders if start else "",
         )
 
     def train(self, backend: Backend, restart: bool = False, follow_changes: bool = False) -> None:
@@ -121,8 +128,25 @@ class Run:
             if is_first:
                 if self.settings.role == "direct":
                     model.lexicon = model.lexicon or fit_lexicon(corpus)
+                model = taught(model, self.settings, trainer.state.progress.step)
                 model.save(self.result, getattr(torch, self.settings.store))
             ranks.total(0)
+
+
+def taught(model: Model, settings: Training, steps: int) -> Model:
+    """With the signs that augmentation has shown it often enough to be relied on."""
+
+    def learned(signs: str, *kinds: Kind) -> str:
+        shown = steps * settings.accumulate * min((settings.rates or {}).get(k, 0) for k in kinds)
+        sides = model.source or model.target, model.target
+        is_spelled = all(UNK not in side.encode([signs])[0] for side in sides)
+        return signs if is_spelled and shown >= _BATCHES_TO_LEARN else ""
+
+    return replace(
+        model,
+        signs=model.signs or learned(SIGNS, "lists", "brackets"),
+        placeholders=model.placeholders or learned(TAUGHT, "placeholders"),
+    )
 
 
 def fit_lexicon(corpus: Corpus) -> Lexicon:

@@ -1,0 +1,58 @@
+"""A language's words in their other forms, by simplemma's dictionaries."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from functools import cached_property, lru_cache
+
+from nc.text.languages import Language
+
+_MOST_FORMS = 12  # of a word: the shortest, since the longer ones are mostly rare
+
+
+class Inflection:
+    """A language without a dictionary has one form of each word."""
+
+    def __init__(self, language: Language) -> None:
+        self._code = language.code
+        self.lemma = lru_cache(1 << 16)(self._lemma)
+
+    def lemmas(self, words: Iterable[str]) -> tuple[str, ...]:
+        return tuple(map(self.lemma, words))
+
+    def forms(self, term: str) -> tuple[str, ...]:
+        """The term with one of its words inflected. One that has no base form is meant as it is."""
+        words = term.split(" ")
+        if not self.is_base(words):
+            return ()
+        return tuple(
+            " ".join([*words[:place], form, *words[place + 1 :]])
+            for place, lemma in enumerate(self.lemmas(words))
+            for form in self._inflected.get(lemma, ())
+            if form != words[place] and (len(lemma) > 3 or place == len(words) - 1)
+        )
+
+    def is_base(self, words: Iterable[str]) -> bool:
+        """In "rotes Auto" the adjective agrees with a base form, and "Autos" is none."""
+        return any(len(word) > 2 and self.lemma(word) == word for word in words)
+
+    def _lemma(self, word: str) -> str:
+        import simplemma
+
+        return simplemma.lemmatize(word, self._code) if self._dictionary else word
+
+    @cached_property
+    def _dictionary(self) -> Mapping[str, str]:
+        from simplemma.strategies import DEFAULT_DICTIONARY_FACTORY
+
+        try:
+            return DEFAULT_DICTIONARY_FACTORY.get_dictionary(self._code)
+        except ValueError:
+            return {}
+
+    @cached_property
+    def _inflected(self) -> dict[str, list[str]]:
+        forms = defaultdict(list)
+        for form, lemma in self._dictionary.items():
+            if form != lemma and form.isalpha() and form[0].isupper() == lemma[0].isupper():
+                forms[lemma].append(form)
+        return {lemma: sorted(own, key=len)[:_MOST_FORMS] for lemma, own in forms.items()}
