@@ -12,6 +12,8 @@ from nc.backends.plain import Backend
 from nc.errors import Error
 
 Precision = Literal["float32", "float16", "bfloat16", "int8"]
+# The least width that decodes in int8 on a CPU. Narrower networks gain little from it.
+_INT8_FROM = {None: 512, "int8": 0, "float32": math.inf}
 
 
 def choose_backend(
@@ -32,4 +34,4 @@ def choose_backend(
         return CudaBackend(device, getattr(torch, precision or "float16"), threads, cuda_graphs)
     if plain or precision in ("float16", "bfloat16"):
         return Backend(device, getattr(torch, precision or "float32"), threads)
-    return CpuBackend(device, threads, 0 if precision == "int8" else math.inf)
+    return CpuBackend(device, threads, _INT8_FROM[precision])

@@ -12,7 +12,7 @@ from nc import limits
 from nc.backends import Backend
 from nc.decoding.arbiter import Arbiter
 from nc.decoding.explaining import explanations
-from nc.decoding.inflecting import inflect_terms
+from nc.decoding.inflecting import Inflector
 from nc.decoding.inputs import Input, checked_inputs
 from nc.decoding.options import DecodingOptions
 from nc.decoding.protected import ProtectedLine, Protector
@@ -58,6 +58,8 @@ class Decoder:
         self._engine, self._glossary, self._read = engine, glossary, read
         self.weights, self.options = weights, options
         self._searcher = Searcher(engine.scorers, self._search_weights(), options, engine.backend)
+        translations = engine.protector.translations
+        self._inflector = Inflector(glossary.sides, translations, engine.scorers, engine.backend)
         self._second_chances = None
         if options.mode == "online" and "channel" in engine.scorers:
             self._second_chances = SecondChances(
@@ -89,7 +91,7 @@ class Decoder:
                 [numbers.setdefault(slot.part, len(numbers)) for slot in layout.slots],
                 layout,
                 segment.escape if isinstance(segment, Segment) else str,
-                protector.model,
+                protector,
             )
             for layout, segment in zip(layouts, segments, strict=True)
         ]
@@ -100,8 +102,7 @@ class Decoder:
             nbest = self._second_chances.added_to(nbest, readings)
         if any(span.forms for part in numbers for span in part.spans):
             best = nbest.rank(self.weights)[:, : self.options.nbest or 1]
-            scorers, backend, *_ = self._engine
-            inflect_terms(nbest, best[best != ABSENT].tolist(), list(numbers), scorers, backend)
+            self._inflector.inflect(nbest, best[best != ABSENT].tolist(), list(numbers))
         return Lists(protected, nbest)
 
     def choose(self, lists: Lists) -> list[Translation]:

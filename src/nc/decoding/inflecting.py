@@ -1,50 +1,80 @@
 """Letting the models choose the form of each glossary term that protection has put in."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from nc.backends import Backend
+from nc.protection.alignment import Translations
+from nc.protection.inflection import Inflection, analogous
 from nc.protection.layout import Part, Place
+from nc.protection.skeleton import Span
 from nc.scoring.scorer import Scorer
 from nc.selection.nbest import NBest
 from nc.text.sentences import Pairs
 
-_MARGIN = 1.0  # of log-probability for each model, by which a form has to beat the given one
+_MARGIN = 1.0  # of the models' mean log-probability, by which a form has to beat the given one
 
 
-def inflect_terms(
-    nbest: NBest,
-    rows: Sequence[int],
-    parts: Sequence[Part],
-    scorers: Mapping[str, Scorer],
-    backend: Backend,
-) -> None:
-    """Change the placements of these rows. Each form is scored in the real sentence."""
-    trials: list[tuple[int, Place, str]] = []
-    for row in rows:
-        part, placement = parts[nbest.pairs.owners[row]], nbest.placements[row]
-        spans = dict(zip(part.places, part.spans, strict=True)) if part.spans else {}
+class _Term(NamedTuple):
+    row: int
+    place: Place
+    forms: tuple[str, ...]  # the given one first
+    # Those of the models' own word for it. They can't judge the forms of one that they never saw.
+    own_forms: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Inflector:
+    sides: Sequence[Inflection]
+    translations: Translations
+    scorers: Mapping[str, Scorer]
+    backend: Backend
+
+    def inflect(self, nbest: NBest, rows: Sequence[int], parts: Sequence[Part]) -> None:
+        """Change the placements of these rows. Each form is scored in the real sentence."""
+        owned = [(row, parts[nbest.pairs.owners[row]]) for row in rows]
+        terms = [term for row, part in owned for term in self._terms(nbest, row, part)]
+        trials = [(term, form) for term in terms for form in (*term.forms, *term.own_forms)]
+        pairs = Pairs.of(
+            [parts[nbest.pairs.owners[term.row]].source for term, _ in trials],
+            [nbest.placements[t.row].rewritten({t.place: form}).text for t, form in trials],
+        )
+        scores = dict(zip(trials, self._scores(pairs), strict=True))
+        chosen: dict[int, dict[Place, str]] = defaultdict(dict)
+        for term in terms:
+            of = {form: scores[term, form] for form in (*term.forms, *term.own_forms)}
+            of[term.forms[0]] += _MARGIN
+            fitting = term.forms
+            if term.own_forms:
+                fitting = analogous(
+                    max(term.own_forms, key=of.__getitem__), term.own_forms, fitting
+                )
+            chosen[term.row][term.place] = max(fitting, key=of.__getitem__)
+        for row, forms in chosen.items():
+            nbest.placements[row] = nbest.placements[row].rewritten(forms)
+
+    def _terms(self, nbest: NBest, row: int, part: Part) -> Iterator[_Term]:
+        """Those that stand as the glossary has them. Any other form is the model's own."""
+        placement, spans = nbest.placements[row], dict(zip(part.places, part.spans, strict=True))
         for anchor in placement.anchors if placement else ():
             span = spans.get(anchor.source)
             if span and span.forms and placement.text[slice(*anchor.target)] == span.target:
-                trials += [(row, anchor.target, form) for form in (span.target, *span.forms)]
-    if not trials:
-        return
-    pairs = Pairs.of(
-        [parts[nbest.pairs.owners[row]].source for row, _, _ in trials],
-        [nbest.placements[row].rewritten({place: form}).text for row, place, form in trials],
-    )
-    fitting = np.flatnonzero(np.all([one.fits(pairs) for one in scorers.values()], 0))
-    each = [
-        list(map(sum, one.in_batches(pairs.take(fitting), backend))) for one in scorers.values()
-    ]
-    scored: dict[int, dict[Place, dict[str, float]]] = defaultdict(lambda: defaultdict(dict))
-    for trial, score in zip(fitting, np.mean(each, 0), strict=True):
-        row, place, form = trials[trial]
-        forms = scored[row][place]
-        forms[form] = score - _MARGIN * bool(forms)
-    for row, places in scored.items():
-        best = {place: max(forms, key=forms.__getitem__) for place, forms in places.items()}
-        nbest.placements[row] = nbest.placements[row].rewritten(best)
+                yield _Term(row, anchor.target, (span.target, *span.forms), self._own_forms(span))
+
+    def _own_forms(self, span: Span) -> tuple[str, ...]:
+        source, target = self.sides
+        own = self.translations.of(source.lemma(span.source)) or self.translations.of(span.source)
+        forms = target.forms(target.lemma(own)) if own else ()
+        return (target.lemma(own), *forms) if forms else ()
+
+    def _scores(self, pairs: Pairs) -> list[float]:
+        """Where a sentence is too long for a model, all its forms score the same."""
+        totals = np.zeros(len(pairs.owners))
+        for scorer in self.scorers.values() if len(totals) else ():
+            rows = np.flatnonzero(scorer.fits(pairs))
+            totals[rows] += list(map(sum, scorer.in_batches(pairs.take(rows), self.backend)))
+        return (totals / len(self.scorers)).tolist()

@@ -58,12 +58,15 @@ class Protector:
             (Notation(source), Notation(target)),
             Spelling(model.source, source, model.signs),
         )
-        self.model, self.checker = model, Checker(*sides)
-        translations, self._target_spelling = Translations(model), Spelling(model.target, target)
-        self.placeholders = Placeholders(model, spelling, self.checker, translations)
-        self.retries = Retries(spelling, translations, self.placeholders.capacity)
+        self.model, self.checker = model, Checker(*sides, model.placeholders)
+        self.translations, self._written = Translations(model), Spelling(model.target, target)
+        self.placeholders = Placeholders(model, spelling, self.checker, self.translations)
+        self.retries = Retries(
+            spelling, self._written, self.translations, self.placeholders.capacity
+        )
         self.splitter = Splitter(*sides, spelling, usual, self.placeholders.capacity)
-        self._is_digit = np.isin(np.arange(len(model.target)), model.target.digits)
+        suspects = [*model.target.digits, *(one.token for one in self.placeholders.taught)]
+        self._is_suspect = np.isin(np.arange(len(model.target)), suspects)
 
     def search_freely(self, parts: Sequence[Part], searcher: Searcher) -> NBest:
         """What the model says of each part as it is written."""
@@ -103,19 +106,29 @@ class Protector:
         filled = self.placeholders.filled(reading.original, reading.placeholders, text)
         return filled._replace(fault=fault or filled.fault)
 
-    def continued(self, text: str, part: Part) -> str:
-        """A part's translation without the capital that it has only as a sentence's start."""
-        first = LETTERS.match(text)
-        if not first or first[0] in part.source or self._target_spelling.has_capital(first[0]):
+    def restored(self, slot: Slot, nbest: NBest, row: int) -> str:
+        """That hypothesis as the translation of the slot."""
+        placement = nbest.placements[row] or Placement(nbest.pairs.targets[row])
+        text = restored(slot, placement, self.model)
+        # A model opens any text as a sentence.
+        first = slot.starts_small and LETTERS.match(text)
+        is_span = any(one.target[0] == 0 for one in placement.anchors)
+        if (
+            not first
+            or is_span
+            or slot.is_all_caps
+            or first[0] in slot.part.source
+            or self._written.has_capital(first[0])
+        ):
             return text
         return text[0].lower() + text[1:]
 
     def checked(self, nbest: NBest, parts: Sequence[Part]) -> NBest:
-        """With a placement for each hypothesis that has a digit, a span or a number to check."""
+        """With a placement for each hypothesis that has anything to check."""
         ids, owners = nbest.pairs.targets.ids(self.model.target), nbest.pairs.owners
-        has_digits = replace(ids, values=self._is_digit[ids.values]).sums() > 0
+        is_suspect = replace(ids, values=self._is_suspect[ids.values]).sums() > 0
         is_asked = np.array([bool(p.spans) or self.checker.is_counting(p) for p in parts], bool)
-        for row in np.flatnonzero(has_digits | is_asked[owners]).tolist():
+        for row in np.flatnonzero(is_suspect | is_asked[owners]).tolist():
             nbest.placements[row] = self.checker.check(parts[owners[row]], nbest.pairs.targets[row])
         return nbest
 
@@ -138,7 +151,9 @@ class Protector:
         spelled = vocabulary.encode([*words, *(word.capitalize() for word in words)])
         whole = (ids[-2] for ids in spelled if len(ids) == 2 + bool(vocabulary.tag))
         required = [one.token for one in chosen]
-        return LexicalConstraint(self._prefix(prefix), required, [*vocabulary.digits, *whole])
+        unused = (one for one in self.placeholders.taught if one.source not in "".join(part.texts))
+        barred = [*vocabulary.digits, *(one.token for one in unused)]
+        return LexicalConstraint(self._prefix(prefix), required, [*barred, *whole])
 
     def _prefix(self, text: str) -> list[int]:
         ids = self.model.target.encode([text])[0][:-1] if text else []
@@ -175,12 +190,12 @@ class ProtectedLine(NamedTuple):
     parts: Sequence[int]
     layout: Layout
     escape: Callable[[str], str]
-    model: Model
+    protector: Protector
 
     def pieces(self, nbest: NBest, rows: Sequence[int]) -> list[Piece]:
-        placements = (nbest.placements[row] or Placement(nbest.pairs.targets[row]) for row in rows)
+        left = iter(rows)
         text = "".join(
-            restored(piece, next(placements), self.model) if isinstance(piece, Slot) else piece
+            self.protector.restored(piece, nbest, next(left)) if isinstance(piece, Slot) else piece
             for piece in self.layout.pieces
         )
         found = self.layout.skeleton.pieces(text)

@@ -189,18 +189,16 @@ class Searcher:
         is_real = tokens != EOS
         is_real[:, -1] = True
         targets = Ragged.cut(tokens[is_real], lengths := is_real.sum(1))
-        return NBest(
+        return NBest.of_pairs(
             Pairs(sources, Sentences.of_ids(targets, self.vocabulary), batch[rows]),
             dict(zip(names, log_probs[found].T.astype(float), strict=True)),
             indices,
-            ids.lengths(batch[rows]),
-            lengths,
+            (ids.lengths(batch[rows]), lengths),
             lengths == 1,
-            np.full(len(rows), None),
         )
 
     def _nothing(self, sources: Sentences) -> NBest:
         none = np.zeros(0, int)
         pairs = Pairs(sources, Sentences.of_ids(Ragged.of([]), self.vocabulary), none)
         features = {name: np.zeros(0) for name in ("direct", *self._others)}
-        return NBest(pairs, features, none, none, none, none > 0, none.astype(object))
+        return NBest.of_pairs(pairs, features, none, (none, none), none > 0)

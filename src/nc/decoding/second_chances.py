@@ -1,5 +1,6 @@
 """More candidates for the parts whose best translation the channel model can't account for."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
@@ -9,16 +10,18 @@ from nc.decoding.options import DecodingOptions
 from nc.decoding.protected import Protector, Reading
 from nc.decoding.searcher import Searcher
 from nc.protection.layout import Part, Placement, Slot
-from nc.protection.restoring import restored
-from nc.protection.retries import Retry, word_key
+from nc.protection.retries import Loss, Retry, has_other_items, word_key
 from nc.scoring.scorer import Scorer
 from nc.selection.explain import word_log_probs
 from nc.selection.nbest import NBest
 from nc.selection.weights import PLAIN, Weights
 from nc.text.sentences import Pairs, Sentences
 
-BEAMS = 2
-LOST_BELOW = -5.0  # the channel's log-probability of a word's least likely token
+# Chosen on validation sets, with the bundled system and with T5.
+_OF_CHANCE = 0.45  # a token is suspect under this share of a random one's log-probability
+_PER_LENGTH = 2.5  # by how much more, for each unit of its part's log length
+_DISTRUSTED = 0.45  # a confidence
+_BEAMS = 2  # for a retry
 
 
 class SecondChances:
@@ -29,61 +32,72 @@ class SecondChances:
         weights: Weights,
         backend: Backend,
     ) -> None:
-        self.protector, self.scorers, self.weights, self.backend = (
-            protector,
-            scorers,
-            weights,
-            backend,
-        )
-        quick = DecodingOptions(mode="direct", beam=BEAMS)
-        self.searcher = Searcher({"direct": scorers["direct"]}, PLAIN, quick, backend)
+        self._protector, self._scorers = protector, scorers
+        self._weights, self._backend = weights, backend
+        quick = DecodingOptions(mode="direct", beam=_BEAMS)
+        self._searcher = Searcher({"direct": scorers["direct"]}, PLAIN, quick, backend)
+        self._suspect = -_OF_CHANCE * math.log(len(protector.model.source or ()))
 
     def added_to(self, nbest: NBest, readings: Sequence[Reading]) -> NBest:
         """They are scored against the same source as the others, so the weights decide."""
-        retries = [
-            (owner, retry)
-            for owner, lost in self._lost_words(nbest)
-            if not readings[owner].part.prefix
-            for retry in self.protector.retries.of(readings[owner].part, lost)
-        ]
-        texts = self._translated([retry for _, retry in retries])
+        losses, retries = dict(self._losses(nbest, readings)), self._protector.retries
+        if not losses:
+            return nbest
+        tried = [(owner, one) for owner, loss in losses.items() for one in retries.of(loss)]
+        texts = self._translated([retry for _, retry in tried])
         found: dict[tuple[int, str], Placement] = {}
-        for (owner, retry), text in zip(retries, texts, strict=True):
-            if not (placement := self.protector.placed(readings[owner], text)).fault:
+        for (owner, retry), text in zip(tried, texts, strict=True):
+            placement = self._protector.placed(readings[owner], text)
+            if not placement.fault and text != losses[owner].translation:
                 found.setdefault((owner, text), placement._replace(retry=retry.way))
-        return (
-            NBest.concatenate([nbest, self._scored(nbest.pairs.sources, found)]) if found else nbest
-        )
+        old, new = _least_faulty([nbest, self._listed(nbest.pairs.sources, found)], losses)
+        return NBest.concatenate([old, new.rescored_in_batches(self._scorers, self._backend)])
 
-    def _lost_words(self, nbest: NBest) -> Iterator[tuple[int, dict[str, float]]]:
-        best = nbest.best(self.weights)
-        pairs = best.pairs.take(np.flatnonzero(best.features["channel"] < LOST_BELOW))
-        scored = word_log_probs(self.scorers["channel"], pairs, self.backend, LOST_BELOW)
-        for row, (owner, words) in enumerate(zip(pairs.owners.tolist(), scored, strict=True)):
-            copied = set(map(word_key, pairs.targets[row].split())) - {""} if words else set()
-            if lost := {key: p for word, p in words if (key := word_key(word)) not in copied}:
-                yield owner, lost
+    def _losses(self, nbest: NBest, readings: Sequence[Reading]) -> Iterator[tuple[int, Loss]]:
+        best = nbest.best(self._weights)
+        doubts = np.array([(one or 0) < _DISTRUSTED for one in best.confidences()], bool)
+        # Where the models are confident, it takes more: some token of a long part is unlikely.
+        bars = self._suspect - ~doubts * _PER_LENGTH * np.log(best.source_lengths)
+        texts = best.pairs.sources.texts(), best.pairs.targets.texts()
+        is_due = doubts | np.array(list(map(has_other_items, *texts)), bool)
+        rows = np.flatnonzero(is_due | (best.worst_tokens < bars))
+        pairs = best.pairs.take(rows)
+        scored = word_log_probs(self._scorers["channel"], pairs, self._backend, self._suspect)
+        for row, owner, words in zip(rows.tolist(), pairs.owners.tolist(), scored, strict=True):
+            part, text = readings[owner].part, best.pairs.targets[row]
+            lost = {word_key(word) for word, log_prob in words if log_prob < bars[row]}
+            lost -= {"", *map(word_key, text.split())}
+            if (lost or is_due[row]) and not part.prefix:
+                loss = Loss(part, text, lost, doubts[row])
+                yield owner, loss._replace(copies=self._protector.retries.copies(loss))
 
     def _translated(self, retries: Sequence[Retry]) -> Iterator[str]:
-        slots = (piece for retry in retries for piece in retry.pieces if isinstance(piece, Slot))
-        rows: dict[Part, int] = {}
-        for slot in slots:
+        protector, rows = self._protector, dict[Part, int]()
+        for slot in (one for retry in retries for one in retry.pieces if isinstance(one, Slot)):
             rows.setdefault(slot.part, len(rows))
-        best = self.protector.search(list(rows), self.searcher)[0].best(PLAIN)
-
-        def text_of(slot: Slot) -> str:
-            row = rows[slot.part]
-            placement = best.placements[row] or Placement(best.pairs.targets[row])
-            text = restored(slot, placement, self.protector.model)
-            return self.protector.continued(text, slot.part) if slot.is_continuation else text
-
+        best = protector.search(list(rows), self._searcher)[0].best(PLAIN)
         for retry in retries:
-            yield "".join(one if isinstance(one, str) else text_of(one) for one in retry.pieces)
+            yield "".join(
+                one if isinstance(one, str) else protector.restored(one, best, rows[one.part])
+                for one in retry.pieces
+            )
 
-    def _scored(self, sources: Sentences, found: Mapping[tuple[int, str], Placement]) -> NBest:
-        owners, texts = zip(*found, strict=True)
-        pairs = Pairs(sources, Sentences(texts), np.array(owners))
-        placements = np.fromiter(found.values(), object, len(found))
-        lengths = self.scorers["direct"].lengths(pairs)
-        listed = NBest(pairs, {}, 0 * pairs.owners, *lengths, lengths[1] == 1, placements)
-        return listed.rescored_in_batches(self.scorers, self.backend)
+    def _listed(self, sources: Sentences, found: Mapping[tuple[int, str], Placement]) -> NBest:
+        owners = np.array([owner for owner, _ in found], int)
+        pairs = Pairs(sources, Sentences([text for _, text in found]), owners)
+        lengths = self._scorers["direct"].lengths(pairs)
+        listed = NBest.of_pairs(pairs, {}, 0 * pairs.owners, lengths, lengths[1] == 1)
+        listed.placements[:] = np.fromiter(found.values(), object, len(found))
+        return listed
+
+
+def _least_faulty(lists: Sequence[NBest], losses: Mapping[int, Loss]) -> list[NBest]:
+    """A candidate that lacks a name or an item gives way to one that has it, as with a span."""
+    faults = [np.zeros(len(one)) for one in lists]
+    least = np.full(len(lists[0].pairs.sources), np.inf)
+    for (_, targets, owners), own in zip((one.pairs for one in lists), faults, strict=True):
+        for row in np.flatnonzero(np.isin(owners, list(losses))).tolist():
+            own[row] = losses[owners[row]].faults(targets[row])
+        np.minimum.at(least, owners, own)
+    kept = (own == least[one.pairs.owners] for one, own in zip(lists, faults, strict=True))
+    return [one.take(np.flatnonzero(rows)) for one, rows in zip(lists, kept, strict=True)]

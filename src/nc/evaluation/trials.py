@@ -6,11 +6,13 @@ import numpy as np
 
 from nc.evaluation.metrics import Metric
 from nc.selection.choice import Lists, text_of
+from nc.selection.explain import UNACCOUNTED_BELOW
 from nc.selection.weights import Weights
 
 _ROUNDS = 5
 _ELITE = 0.15  # of each round's trials
 _LEAST_SPREAD = 0.1  # of each range: trials never huddle closer, so a narrow peak can't win
+_OMISSIONS = 30  # points of the metric, if every part had one
 _SCORES_AT_ONCE = 1 << 18
 
 
@@ -27,6 +29,19 @@ class Trials:
 
     def run(self, base: Weights, changes: Mapping[str, np.ndarray]) -> np.ndarray:
         """The metric in each trial. `changes` has a value for each, by feature or for `lenpen`."""
+        return self._measure(self._chosen(base, changes))
+
+    def objective(self, base: Weights, changes: Mapping[str, np.ndarray]) -> np.ndarray:
+        """The metric, less a cost for each choice that leaves a source word unaccounted for.
+
+        A metric hardly minds that, and would let the LM pick the shorter, smoother line.
+        """
+        chosen, cost = self._chosen(base, changes), _OMISSIONS * ("channel" in base.features)
+        omits = self.lists.nbest.worst_tokens[chosen] < UNACCOUNTED_BELOW
+        return self._measure(chosen) - cost * omits.sum(1) / max(1, chosen.shape[1])
+
+    def _chosen(self, base: Weights, changes: Mapping[str, np.ndarray]) -> np.ndarray:
+        """[trials, parts]."""
         nbest, count = self.lists.nbest, len(next(iter(changes.values())))
         ones = {name: np.full(count, w) for name, w in base.features.items()} | dict(changes)
         chosen = []
@@ -36,7 +51,7 @@ class Trials:
             weights = base.updated({name: values[some, None] for name, values in ones.items()})
             best = nbest.rank(weights, only_best=True)[..., 0]
             chosen.append(np.broadcast_to(best, (len(some), best.shape[-1]))[:, self._parts])
-        return self._measure(np.concatenate(chosen))
+        return np.concatenate(chosen)
 
     def score(self, weights: Weights) -> float:
         return float(self.run(weights, {"lenpen": np.array([weights.lenpen])})[0])
@@ -77,7 +92,7 @@ def best_region(
     units = generator.uniform(size=size)
     for _ in range(_ROUNDS):
         changes = dict(zip(ranges, (low + units * (high - low)).T, strict=True))
-        scores = np.sum([one.run(base, changes) for one in sets], 0)
+        scores = np.sum([one.objective(base, changes) for one in sets], 0)
         elite = units[scores >= np.quantile(scores, 1 - _ELITE)]
         covariance = np.cov(elite.T, bias=True) + _LEAST_SPREAD**2 * np.eye(len(ranges))
         units = generator.multivariate_normal(elite.mean(0), covariance, size[0]).clip(0, 1)

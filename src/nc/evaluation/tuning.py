@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 
 _PAPER = ("DIR", "DIR ENS", "DIR+LM", "DIR+RL", "DIR+RL+LM", "CH+DIR", "CH+DIR+LM")
 _ABLATION = "CH+DIR+LM unnormalised"
-_RANGES = {"channel": (0.0, 2.0), "lm": (0.0, 2.0), "r2l": (0.0, 2.0), "lenpen": (-1.0, 1.5)}
+_RANGES = {"channel": (0.0, 4.0), "lm": (0.0, 2.0), "r2l": (0.0, 2.0), "lenpen": (-1.0, 1.5)}
 _ENGINE_SCORES = ("F0", "log_prob", "score")  # the features of which higher is surely better
 TRIALS = 1000
 

@@ -17,8 +17,8 @@ _SPELLED = (*range(3, 21), *range(30, 100, 10))  # "one" and "two" also translat
 
 
 class Checker:
-    def __init__(self, source: Notation, target: Notation) -> None:
-        self.source, self.target = source, target
+    def __init__(self, source: Notation, target: Notation, placeholders: str = "") -> None:
+        self.source, self.target, self._placeholders = source, target, placeholders
         self.quantities = lru_cache(256)(self._quantities)
 
     def check(self, part: Part, text: str) -> Placement:
@@ -31,6 +31,9 @@ class Checker:
             rest = blanked(rest, [found])
         for span in (span for span, _ in copied if span.kind != "term" and _find(span, rest)):
             return Placement(text, fault=f"it repeats {span.source}")
+        for sign in (sign for sign in self._placeholders if sign in rest):
+            if sign not in "".join(part.texts):
+                return Placement(text, fault=f"it adds {sign}")
         source, lacking, added = (
             part.source,
             list(self.quantities(part)),
@@ -43,6 +46,10 @@ class Checker:
                 anchors += [Anchor((one.start, one.end), (other.start, other.end))] * one.is_needed
         for one in (one for one in _without_regrouped(lacking, added) if one.is_needed):
             return Placement(text, fault=f"it lacks {source[one.start : one.end]}")
+        for low, high in itertools.pairwise(sorted(anchors)):
+            is_range = source[low.source[1] : high.source[0]].strip() in ("-", "–")
+            if is_range and text[low.target[1] : high.target[0]].strip()[-1:] in tuple(".!?"):
+                return Placement(text, fault=f"it splits {source[low.source[0] : high.source[1]]}")
         for one in _without_regrouped(added, lacking):
             is_spelled = self.is_counting(part) and one.weight != "hint" and (one.value or 0) > 2
             if (one.weight == "digits" or is_spelled) and not self._is_founded(one, part, text):
@@ -62,7 +69,8 @@ class Checker:
         ):
             # Beside the name of a month or a rank, an ordinal needs no ending.
             before, after = text[: other.start].split()[1:][-1:], WORD.findall(text, other.end)[:3]
-            has_month = any(word.lower() in self.target.months for word in after)
+            joined = itertools.takewhile(lambda word: word not in ".,:;", after)
+            has_month = any(word.lower() in self.target.months for word in joined)
             is_named = has_month or any(word[0].isupper() for word in before + after[:1])
             return is_named and not text[other.end : other.end + 1].isalpha()
         ours, theirs = set(one.units), set(other.units)

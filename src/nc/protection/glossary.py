@@ -28,7 +28,7 @@ class Glossary:
         """`terms` come before those of the `general` one."""
         if not isinstance(terms, Mapping):
             raise Error("`glossary=` is a file, or a dict from source terms to target terms")
-        self._general, self._sides = general, sides
+        self._general, self.sides = general, sides
         self._by_lemmas: dict[tuple[str, ...], str] = {}
         self._word_counts: dict[str, set[int]] = {}  # of the terms that start with a lemma
         self._terms: dict[str, dict[str, str]] = {}  # by the source in lower case, then as it is
@@ -48,7 +48,7 @@ class Glossary:
         return bool(self._terms or self._general)
 
     def with_terms(self, terms: Mapping[str, str]) -> "Glossary":
-        return Glossary(terms, self._sides, self) if terms else self
+        return Glossary(terms, self.sides, self) if terms else self
 
     def with_found(self, text: str, copied: list[Found]) -> list[Found]:
         """`copied`, and the terms, longest first. One may take in a code, but cuts none."""
@@ -78,13 +78,13 @@ class Glossary:
 
     def _span(self, source: str, target: str) -> Span:
         """A term that is the same in both languages is a name, which stays as it is."""
-        forms = self._sides[1].forms(target) if source != target else ()
+        forms = self.sides[1].forms(target) if source != target else ()
         return Span("term", source, target, True, forms=forms)
 
     def _inflected(self, words: Sequence[regex.Match]) -> Iterator[tuple[int, int, str]]:
         """The places of terms in any form, with their targets."""
         for place, word in enumerate(words if self._by_lemmas else ()):
-            lemma = self._sides[0].lemma
+            lemma = self.sides[0].lemma
             opens = not place or words[place - 1][0] in _OPENERS
             for first in dict.fromkeys(map(lemma, (word[0], word[0].lower())[: 1 + opens])):
                 for count in self._word_counts.get(first, ()):

@@ -1,7 +1,7 @@
 """A language's words in their other forms, by simplemma's dictionaries."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property, lru_cache
 
 from nc.text.languages import Language
@@ -56,3 +56,22 @@ class Inflection:
             if form != lemma and form.isalpha() and form[0].isupper() == lemma[0].isupper():
                 forms[lemma].append(form)
         return {lemma: sorted(own, key=len)[:_MOST_FORMS] for lemma, own in forms.items()}
+
+
+def analogous(form: str, paradigm: Sequence[str], others: Sequence[str]) -> tuple[str, ...]:
+    """Which of another word's forms may be what `form` is in its own. Each has its base first.
+
+    "buys" goes with "purchases" by its ending, and "bought" with "purchased" since that is left.
+    """
+
+    def by_ending(one: str) -> tuple[str, ...]:
+        endings = [one[start:] for start in range(len(one))]
+        shared = {other: sum(map(other.endswith, endings)) for other in others[1:]}
+        return tuple(other for other, size in shared.items() if 0 < size == max(shared.values()))
+
+    if form == paradigm[0]:
+        return (others[0],)
+    taken = {other for one in paradigm[1:] for other in by_ending(one)}
+    return (
+        by_ending(form) or tuple(one for one in others[1:] if one not in taken) or tuple(others[1:])
+    )

@@ -91,6 +91,7 @@ class Slot:
     tags: tuple[TagPair, ...] = ()
     ending: str | None = None  # takes the place of a full stop, where the part is no sentence
     is_continuation: bool = False
+    starts_small: bool = False  # as the rest of a sentence does
     is_all_caps: bool = False
     has_guessed_capitals: bool = False
     lowered: Sequence[str] = ()  # words whose capitals the model can't read, nor write if it copies

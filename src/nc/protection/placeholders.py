@@ -43,12 +43,14 @@ class Placeholders:
         texts = (model.target.decode([token]) for token in range(len(model.target))[:1:-1])
         rarest = itertools.islice(filter(str.isalpha, texts), 10 * _MOST_SPANS)
         self._anything = self._single((text, text) for text in dict.fromkeys(rarest))
+        self.taught = self._single((sign, sign) for sign in model.placeholders)
         self.capacity = min(_MOST_SPANS, len(self._anything))  # how many spans a part may have
 
     def choose(self, part: Part) -> list[Placeholder]:
         """One for each span, each of them different, and if possible none that the text has."""
         text, source = " ".join([*part.texts, part.prefix]).lower(), self._sides[0]
         used = {*LETTERS.findall(text), *(str(q.value) for q in read_quantities(text, source))}
+        used |= set(text) & set(self._model.placeholders)
         chosen: list[Placeholder] = []
         for span, before in zip(part.spans, part.texts, strict=False):
             example = span.example or "1" * (span.target == "1")  # which takes the singular
@@ -136,15 +138,14 @@ class Placeholders:
         ones = [min(side.words.spellings(1), key=len, default="1") for side in self._sides]
         ours, theirs = (side.conventions for side in self._sides)
         nouns = self._single(loans(self._model))
-        taught = self._single((sign, sign) for sign in self._model.placeholders)
         return {
             "number": numbers + names + nouns,
             "singular": self._single([(ones[0], (theirs.articles or ones[1:])[0]), ("1", "1")]),
             "time": self._single((one, one) for one in times if one[-1].isdigit()) + numbers,
             "ordinal": self._single((a[0], b[0]) for a, b in spelled if a and b) + numbers,
             "and": self._single([(ours.conjunction or "&", theirs.conjunction)]) + names,
-            "name": taught + names + nouns + numbers,
-            "term": taught + nouns + names + numbers,
+            "name": self.taught + names + nouns + numbers,
+            "term": self.taught + nouns + names + numbers,
         }
 
     def _single(self, pairs: Iterable[tuple[str, str]]) -> list[Placeholder]:

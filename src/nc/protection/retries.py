@@ -1,24 +1,27 @@
 """Other ways to go about a part, for when its translation has lost some of its words."""
 
 import unicodedata
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from difflib import get_close_matches
 from typing import NamedTuple
 
 import regex
 
 from nc.protection.alignment import Translations
-from nc.protection.layout import Part, Slot
+from nc.protection.layout import Part, Place, Slot
 from nc.protection.skeleton import Span
 from nc.protection.spelling import LETTERS, Spelling
 
 _GAP = "\0"  # in place of a span
-_DOUBLE_QUOTES = '"„“”«»「」'
-_JOINT = regex.compile(
-    rf"((?:\s*+(?:[,;:/>|()，、；：（）{_DOUBLE_QUOTES}]|(?<=\s)[-–—](?=\s)))++\s*+)"
-)
-_PLAIN_QUOTES = dict.fromkeys(map(ord, _DOUBLE_QUOTES), '"')
+_QUOTES = '"„“”«»「」'
+_JOINT = regex.compile(rf"((?:\s*+(?:[,;:/>|()，、；：（）{_QUOTES}]|(?<=\s)[-–—](?=\s)))++\s*+)")
+_PLAIN_QUOTES = dict.fromkeys(map(ord, _QUOTES), '"')
 _WORD = regex.compile(r"\p{L}[\p{L}\p{M}]*(?:[-'’][\p{L}\p{M}]+)*")
+_ALIKE, _NEARLY_THE_SAME = 0.5, 0.75  # of the letters of a name and of a garbled copy
+_FOREIGN = 0.7  # the target vocabulary's pieces for each of the source one's, at most
+_LIST_COMMAS = 3
+_MOST_DEMANDED = 2  # with more, a translation is past mending
 
 
 class Retry(NamedTuple):
@@ -26,58 +29,119 @@ class Retry(NamedTuple):
     pieces: Sequence[str | Slot]
 
 
+class Loss(NamedTuple):
+    """A part whose best translation so far leaves some of its words unaccounted for."""
+
+    part: Part
+    translation: str
+    words: Collection[str]  # by their `word_key`
+    is_doubtful: bool
+    copies: Sequence[str] = ()  # what has to come out as it is
+
+    def faults(self, translation: str) -> int:
+        """How much a translation lacks of what can be checked without a model."""
+        patterns = (rf"(?<!\w){regex.escape(one)}(?!\w)" for one in self.copies)
+        lacking = sum(not regex.search(pattern, translation) for pattern in patterns)
+        return lacking + has_other_items(self.part.source, translation)
+
+
 @dataclass(frozen=True)
 class Retries:
-    spelling: Spelling
+    source: Spelling
+    target: Spelling
     translations: Translations
     most_spans: int
 
-    def of(self, part: Part, lost: Mapping[str, float]) -> Iterator[Retry]:
-        """`lost` has the words that the channel can't account for, with their log-probabilities."""
-        text = _GAP.join(part.texts)
-        if _JOINT.search(text):
-            yield Retry("split at its punctuation", list(self._split(text, part.spans)))
-        words = list(_WORD.finditer(text))
-        missing = [(word, lost[key]) for word in words if (key := word_key(word[0])) in lost]
-        if 2 * len(missing) >= len(words):
-            yield Retry("left as it is", [_as_written(part) + part.added_stop])
-        if demanded := self._demanded(text, missing, self.most_spans - len(part.spans)):
-            named = ", ".join(span.source for span in demanded.values())
-            yield Retry(f"with {named} demanded", [Slot(_with_spans(part, demanded))])
+    def copies(self, loss: Loss) -> list[str]:
+        """What has to come out as it is. Models that doubt their translation get less of a say."""
+        words = _words_of(loss.part)
+        plain = " ".join(word[0] for word in words)
+        theirs, ours = (side.count_pieces(plain) for side in (self.target, self.source))
+        if loss.is_doubtful and words[1:] and theirs <= _FOREIGN * ours:
+            return [_as_written(loss.part)]  # it is already in the target language
+        unknown = [one for one in _WORD.findall(loss.translation) if not self.target.is_word(one)]
 
-    def _split(self, text: str, spans: Sequence[Span]) -> Iterator[str | Slot]:
+        def signs(name: str) -> tuple[bool, bool]:
+            """The channel model may be content with a copy that has a letter or two wrong."""
+            is_garbled = bool(get_close_matches(name, unknown, 1, _NEARLY_THE_SAME))
+            return word_key(name) in loss.words, is_garbled
+
+        suffice = any if loss.is_doubtful else all
+        return [word[0] for word in words if self._may_be_name(word) and suffice(signs(word[0]))]
+
+    def of(self, loss: Loss) -> Iterator[Retry]:
+        part, words, copies = loss.part, _words_of(loss.part), loss.copies
+        lost = [word for word in words if word_key(word[0]) in loss.words]
+        if loss.is_doubtful and (2 * len(lost) >= len(words) or _as_written(part) in copies):
+            yield Retry("the text as it is", [_as_written(part) + part.added_stop])
+
+        garbled = [word[0] for word in lost if self._may_be_name(word)]
+        respelled = _respelled(loss.translation, [*garbled, *copies], {word[0] for word in words})
+        if respelled != loss.translation:
+            yield Retry("a name spelled as in the source", [respelled])
+
+        names = {word.span(): Span("name", word[0], word[0]) for word in words if word[0] in copies}
+        named = self._with_spans(part, names)
+        if names and loss.faults(respelled):
+            yield Retry("its names copied", [Slot(named)])
+
+        pieces = list(self._split(named))
+        is_cut = sum(isinstance(one, Slot) or any(map(str.isalnum, one)) for one in pieces) > 1
+        if is_cut and (lost or has_other_items(part.source, loss.translation)):
+            yield Retry("the text split at its punctuation", pieces)
+
+        terms = {
+            word.span(): Span("term", word[0], own)
+            for word in lost
+            if (own := self.translations.of(word[0])) and own not in loss.translation
+        }
+        if 0 < len(terms) <= _MOST_DEMANDED:
+            demanded = " and ".join(f'"{span.target}"' for span in terms.values())
+            yield Retry(f"{demanded} demanded", [Slot(self._with_spans(part, names | terms))])
+
+    def _may_be_name(self, word: regex.Match) -> bool:
+        """The model has hardly seen it, and its capital is not just the sentence's."""
+        spelling, name = self.source, word[0]
+        if not name[0].isupper() or spelling.is_word(name) or spelling.is_ordinarily_lower(name):
+            return False
+        is_inside = bool(LETTERS.search(word.string, 0, word.start()))
+        return is_inside or spelling.count_pieces(name) <= spelling.count_pieces(name.lower())
+
+    def _split(self, part: Part) -> Iterator[str | Slot]:
         """Each piece is given to the model as a sentence."""
-        left, stop = iter(spans), "." * self.spelling.knows(".")
-        for number, piece in enumerate(_JOINT.split(text)):
+        left, stop = iter(part.spans), "." * self.source.knows(".")
+        for number, piece in enumerate(_JOINT.split(_GAP.join(part.texts))):
             first, *others = piece.split(_GAP)
-            own = tuple(next(left) for _ in others)
+            spans = tuple(next(left) for _ in others)
             if number % 2:
                 yield unicodedata.normalize("NFKC", piece.translate(_PLAIN_QUOTES))
             elif not LETTERS.search(piece):
-                yield _as_written(Part((first, *others), own))
+                yield _as_written(Part((first, *others), spans))
             else:
-                opened = first[:1].upper() + first[1:] if self.spelling.has_capitals else first
+                opened = first[:1].upper() + first[1:] if self.source.has_capitals else first
                 is_open = piece[-1].isalnum() or piece[-1] == _GAP
-                part = Part((opened, *others), own, added_stop=stop * is_open)
-                yield Slot(part, ending="" if is_open else None, is_continuation=number > 0)
+                own = Part((opened, *others), spans, added_stop=stop * is_open)
+                opens = first[:1].isupper() and self.source.is_ordinarily_lower(first.split()[0])
+                slot = Slot(own, ending="" if is_open else None, is_continuation=number > 0)
+                slot.starts_small = not opens if number else first[:1].islower()
+                yield slot
 
-    def _demanded(
-        self, text: str, missing: Sequence[tuple[regex.Match, float]], most: int
-    ) -> dict[tuple[int, int], Span]:
-        """The lexicon's translation of a word that it knows, and a copy of a name."""
-        found: dict[tuple[int, int], Span] = {}
-        for word, _ in missing:
-            start, end = word.span()
-            if translation := self.translations.of(word[0]):
-                found[start, end] = Span("term", word[0], translation)
-            elif word[0][0].isupper() and not self.spelling.is_ordinarily_lower(word[0]):
-                latest = next(reversed(found), None)
-                if latest and latest[1] + 1 == start and found[latest].kind == "name":
-                    start, _ = latest
-                    del found[latest]
-                found[start, end] = Span("name", text[start:end], text[start:end])
-        kept = sorted(found, key=lambda place: found[place].kind != "name")[: max(most, 0)]
-        return {place: found[place] for place in sorted(kept)}
+    def _with_spans(self, part: Part, added: Mapping[Place, Span]) -> Part:
+        """With as many of these as fit. Names in a row become one."""
+        text, merged = _GAP.join(part.texts), dict[Place, Span]()
+        for (start, end), span in sorted(added.items()):
+            before = next(reversed(merged), None)
+            follows_name = before and merged[before].kind == "name"
+            if before and follows_name and span.kind == "name" and text[before[1] : start] == " ":
+                start, name = before[0], text[before[0] : end]
+                span = merged.pop(before)._replace(source=name, target=name)
+            merged[start, end] = span
+        gaps = [(place, place + 1) for place, sign in enumerate(text) if sign == _GAP]
+        found = [*zip(gaps, part.spans, strict=True), *merged.items()]
+        found = sorted(found[: max(self.most_spans, len(gaps))])
+        edges = [0, *(edge for place, _ in found for edge in place), len(text)]
+        texts = tuple(text[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True))
+        return part._replace(texts=texts, spans=tuple(span for _, span in found))
 
 
 def word_key(word: str) -> str:
@@ -85,16 +149,26 @@ def word_key(word: str) -> str:
     return "".join(LETTERS.findall(word)).casefold()
 
 
+def has_other_items(source: str, translation: str) -> bool:
+    """Whether a list has lost or gained one. The channel misses that where it can guess them."""
+    items = source.count(",")
+    is_list = items >= _LIST_COMMAS and source.count(" ") <= 2 * items
+    return is_list and translation.count(",") not in (items, items + (source.count(" ") > items))
+
+
+def _respelled(translation: str, names: Sequence[str], own: Collection[str]) -> str:
+    """With each name in the place of the word that is most like it, and not the source's `own`."""
+    written = _WORD.findall(translation)
+    others = [word for word in written if word[0].isupper() and word not in own]
+    names = [name for name in names if name not in written]
+    meant = {alike: name for name in names for alike in get_close_matches(name, others, 1, _ALIKE)}
+    return _WORD.sub(lambda word: meant.pop(word[0], word[0]), translation)
+
+
+def _words_of(part: Part) -> list[regex.Match]:
+    """Their places are in its texts, joined with a gap for each span."""
+    return list(_WORD.finditer(_GAP.join(part.texts)))
+
+
 def _as_written(part: Part) -> str:
     return part.with_words([span.target for span in part.spans])[0]
-
-
-def _with_spans(part: Part, added: Mapping[tuple[int, int], Span]) -> Part:
-    """The places are in its texts, joined with a gap for each span."""
-    text = _GAP.join(part.texts)
-    gaps = [(place, place + 1) for place, sign in enumerate(text) if sign == _GAP]
-    spans = dict(zip(gaps, part.spans, strict=True)) | dict(added)
-    places = sorted(spans)
-    edges = [0, *(edge for place in places for edge in place), len(text)]
-    texts = tuple(text[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True))
-    return part._replace(texts=texts, spans=tuple(spans[place] for place in places))

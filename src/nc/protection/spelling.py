@@ -84,6 +84,9 @@ class Spelling:
             min(lower, title) > 1
         )
 
+    def count_pieces(self, text: str) -> int:
+        return len(self._pieces(text))
+
     def has_capital(self, word: str) -> bool:
         """Whether it keeps its capital inside a sentence, as far as ids by frequency show."""
         own, lower = self._pieces(word), self._pieces(word[0].lower() + word[1:])

@@ -163,7 +163,7 @@ class Splitter:
                 if is_phrase and self.spelling.knows("."):
                     slot.part, slot.ending = slot.part._replace(added_stop="."), ""
                 if latest:
-                    slot.is_continuation = True
+                    slot.is_continuation, slot.starts_small = True, words[0].islower()
                     latest.ending = regex.search(r"(?r)\p{P}*$", latest.part.texts[-1])[0]
                 pieces += filter(None, [before, latest := slot, after])
             if end < len(text):  # sentences are parted in the target's way

@@ -7,7 +7,6 @@ from typing import Protocol
 
 import numpy as np
 
-from nc.selection.confidence import confidence
 from nc.selection.explain import Explanation
 from nc.selection.nbest import ABSENT, NBest
 from nc.selection.weights import Weights
@@ -83,13 +82,7 @@ class Lists:
     ) -> list[Translation]:
         """Each line's best. With a `size`, it has that many in its `nbest`."""
         features = {name: values.tolist() for name, values in self.nbest.features.items()}
-        pairs, owners = self.nbest.pairs, self.nbest.pairs.owners.tolist()
-        confidences = [
-            confidence(
-                {n: of[row] for n, of in features.items()}, pairs.sources[owner], pairs.targets[row]
-            )
-            for row, owner in enumerate(owners)
-        ]
+        confidences = self.nbest.confidences()
 
         def least_confidence(rows: Sequence[int]) -> float | None:
             """What was only copied is beyond doubt."""

@@ -9,6 +9,7 @@ DOUBTFUL_BELOW = 0.5
 # Chosen on Tatoeba, Multi30k and news. The scale puts 0.5 where chrF falls to about 45.
 _WEIGHTS = {"channel": 1, "direct": 2}
 _SCALE = 1.5
+_LM_WEIGHT = 0.1  # both other models like a word that was left untranslated
 _WIDE = regex.compile(r"\p{East_Asian_Width=Wide}")
 
 
@@ -23,7 +24,8 @@ def confidence(log_probs: Mapping[str, float | None], source: str, target: str) 
     if not rates:
         return None
     total = sum(_WEIGHTS[name] * rate for name, rate in rates.items())
-    return math.exp(_SCALE * total / sum(_WEIGHTS[name] for name in rates))
+    fluency = _LM_WEIGHT * (log_probs.get("lm") or 0) / _characters(target)
+    return math.exp(_SCALE * total / sum(_WEIGHTS[name] for name in rates) + fluency)
 
 
 def is_doubtful(confidence: float | None) -> bool:

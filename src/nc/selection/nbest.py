@@ -8,6 +8,7 @@ import numpy as np
 
 from nc.backends import Backend
 from nc.scoring.scorer import Scorer
+from nc.selection.confidence import confidence
 from nc.selection.weights import Weights
 from nc.text.batches import Ragged
 from nc.text.sentences import Pairs, Sentences
@@ -27,6 +28,20 @@ class NBest:
     target_lengths: np.ndarray
     is_empty: np.ndarray
     placements: np.ndarray  # of objects: where protection has found its spans, or None
+    worst_tokens: np.ndarray  # the channel's lowest log-probability of a token, or NaN
+
+    @classmethod
+    def of_pairs(
+        cls,
+        pairs: Pairs,
+        features: dict[str, np.ndarray],
+        indices: np.ndarray,
+        lengths: Sequence[np.ndarray],
+        is_empty: np.ndarray,
+    ) -> "NBest":
+        """`lengths` are the sources' and the targets'."""
+        unknown = np.full(len(indices), None), np.full(len(indices), np.nan)
+        return cls(pairs, features, indices, lengths[0], lengths[1], is_empty, *unknown)
 
     @classmethod
     def concatenate(cls, pieces: Sequence["NBest"]) -> "NBest":
@@ -74,14 +89,25 @@ class NBest:
         """Each source's winner, in the order of the sources. Every source needs a candidate."""
         return self.take(self.rank(weights, only_best=True)[:, 0])
 
+    def confidences(self) -> list[float | None]:
+        features = {name: values.tolist() for name, values in self.features.items()}
+        sources, targets, owners = self.pairs
+        return [
+            confidence({n: of[row] for n, of in features.items()}, sources[owner], targets[row])
+            for row, owner in enumerate(owners.tolist())
+        ]
+
     def rescored(self, scorers: Mapping[str, Scorer]) -> "NBest":
         """With each scorer's log-probability as a feature."""
-        added = {name: one.token_log_probs(self.pairs).sums() for name, one in scorers.items()}
-        return replace(self, features=self.features | added)
+        scored = {name: one.token_log_probs(self.pairs) for name, one in scorers.items()}
+        added = {name: tokens.sums() for name, tokens in scored.items()}
+        worst = scored["channel"].minima() if "channel" in scored else self.worst_tokens
+        return replace(self, features=self.features | added, worst_tokens=worst)
 
     def rescored_in_batches(self, scorers: Mapping[str, Scorer], backend: Backend) -> "NBest":
         """A source's candidates stay together, so that their prefixes can be shared."""
         added = {name: np.zeros(len(self)) for name in scorers}
+        worst = self.worst_tokens.copy()
         owners, groups = self.pairs.owners, self._groups
         sizes = 1 + np.bincount(owners, self.target_lengths, len(groups)).astype(int)
 
@@ -92,11 +118,13 @@ class NBest:
             rows = groups.take(batch).values
             for name, values in added.items():
                 values[rows] = done.features[name]
-        return replace(self, features=self.features | added)
+            worst[rows] = done.worst_tokens
+        return replace(self, features=self.features | added, worst_tokens=worst)
 
     def _columns(self) -> tuple[np.ndarray, ...]:
         lengths = self.source_lengths, self.target_lengths
-        return self.pairs.owners, self.indices, *lengths, self.is_empty, self.placements
+        notes = self.is_empty, self.placements, self.worst_tokens
+        return self.pairs.owners, self.indices, *lengths, *notes
 
     @cached_property
     def _groups(self) -> Ragged:

@@ -61,16 +61,15 @@ def scored_lists(
     owners = np.arange(len(offers)).repeat(counts)
     texts = [clean(one.text) for one in candidates]
     pairs = Pairs(Sentences(list(map(clean, sources))), Sentences(texts), owners)
-    nbest = NBest(
+    nbest = NBest.of_pairs(
         pairs,
         {
             name: np.array([one.features[name] for one in candidates], float)
             for name in file_features(offers)
         },
         np.arange(len(owners)) - (counts.cumsum() - counts).repeat(counts),
-        *_lengths(pairs, models),
+        _lengths(pairs, models),
         np.array([not text for text in texts], bool),
-        np.full(len(texts), None),
     )
     fits = np.ones(len(nbest), bool)
     for scorer in scorers.values():
@@ -89,6 +88,7 @@ def scored_lists(
     distinct = nbest.take(rows[np.unique(copies, return_index=True)[1]])
     scored, nbest = distinct.rescored_in_batches(scorers, models.backend), nbest.take(rows)
     nbest.features.update({name: scored.features[name][copies] for name in scorers})
+    nbest.worst_tokens[:] = scored.worst_tokens[copies]
     return Lists([_OfferedLine([i] if one else [], one) for i, one in enumerate(offers)], nbest)
 
 

@@ -79,6 +79,10 @@ class Ragged:
     def sums(self) -> np.ndarray:
         return np.bincount(np.arange(len(self)).repeat(self.lengths()), self.values, len(self))
 
+    def minima(self) -> np.ndarray:
+        """Of rows that are not empty."""
+        return np.minimum.reduceat(self.values, self.starts[:-1])
+
     def places(self, rows: np.ndarray, backwards: bool = False) -> np.ndarray:
         """Where the rows lie in `values`. Read `backwards`, a row still ends with its EOS."""
         lengths = self.lengths(rows)
