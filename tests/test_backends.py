@@ -297,3 +297,14 @@ def test_a_few_sentences_share_the_cores_as_suits_the_models(width, sentences, e
     backend.expect(width)
     done = backend.map(lambda batch: torch.get_num_threads(), np.full(sentences, 10))
     assert [(len(batch), threads) for batch, threads in done] == expected
+
+
+@pytest.mark.parametrize(
+    ("width", "precision", "is_int8"),
+    [(512, None, True), (256, None, False), (512, "float32", False)],
+)
+def test_int8_is_the_default_for_wide_networks_and_frees_their_weights(width, precision, is_int8):
+    model = toy.random_model("direct", toy.letters(), toy.letters(), width=width, ffn=width)
+    before = sum(map(torch.numel, model.network.parameters()))
+    choose_backend("cpu", precision=precision).adopt(model)
+    assert (sum(map(torch.numel, model.network.parameters())) < before / 10) == is_int8

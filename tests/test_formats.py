@@ -87,3 +87,14 @@ def test_tuning_keeps_comments_and_other_weights(cli, data, edited):
         assert written.count("# tuned by hand") == written.count("# The next ones came") == 1
         after = SystemConfig.read(edited)
         assert after.weights | {"DIR": None} == before.weights | {"DIR": None}
+
+
+def test_a_model_of_format_3_keeps_its_prompts_signs_and_scores():
+    folder = STORED.with_name("format-3")
+    system = nc.System.load(folder / "system", "cpu")
+    expected = json.loads((folder / "expected.json").read_text("utf-8"))
+    [scores] = system.score([expected["source"]], [expected["target"]])
+    assert scores == pytest.approx(expected["log_probs"], abs=1e-3)
+    model = system.models.direct[0]
+    assert (model.prompt, model.reverse_prompt) == ("to English:", "to German:")
+    assert (model.signs, model.placeholders) == (":", "T")

@@ -353,3 +353,14 @@ def test_a_marian_vocabulary_without_its_tokenisers_pieces_is_refused(cli, tmp_p
 def test_a_borrowed_lm_gets_less_weight_than_the_systems_own(trained, gpt2):
     own, borrowed = (nc.System.load(trained, "cpu", lm=lm).decoder().weights for lm in (None, gpt2))
     assert (own.features["lm"], borrowed.features["lm"]) == (0.9, 0.25)
+
+
+@pytest.mark.parametrize("is_too_coarse", [False, True])
+def test_a_wide_lm_reranks_in_int8_unless_that_ruins_it(tmp_path, monkeypatch, is_too_coarse):
+    sizes = {"n_embd": 512, "n_inner": 300, "n_layer": 1, "n_head": 2, "n_positions": 128}
+    write_causal(tmp_path, "gpt2", **sizes)
+    monkeypatch.setattr("nc.scoring.huggingface._MOST_ROUNDING", 0 if is_too_coarse else 2)
+    system = nc.System.of_scorers(lm=tmp_path, device="cpu")
+    [reranked], [exact] = system.rerank(SOURCES[:1], [TARGETS[:1]]), system.score([""], TARGETS[:1])
+    assert reranked.log_probs["lm"] == pytest.approx(exact["lm"], rel=0.05)
+    assert (reranked.log_probs["lm"] == pytest.approx(exact["lm"], rel=1e-5)) == is_too_coarse

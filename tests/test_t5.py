@@ -165,3 +165,13 @@ def test_training_goes_on_from_it_with_its_prompt(cli, data, tmp_path):
     [old], [new] = (one.score(SOURCES[1:2], TARGETS[1:2]) for one in (before, after))
     assert new["direct"] > old["direct"] + 5
     assert new["channel"] == pytest.approx(old["channel"], abs=1e-3)
+
+
+def test_one_checkpoint_serves_both_roles_in_int8(cli, caplog, tmp_path):
+    write_t5(tmp_path, "flan")
+    system = nc.System.load(convert(cli, tmp_path, "flan"), "cpu", precision="int8")
+    for one in (system, system.reversed()):
+        [rounded], [exact] = one.rerank(["eins"], [["one"]]), one.score(["eins"], ["one"])
+        assert rounded.log_probs == pytest.approx(exact, rel=0.05)
+        assert rounded.log_probs != pytest.approx(exact, rel=1e-5)
+    assert "plain PyTorch" not in caplog.text

@@ -1,6 +1,7 @@
 """How networks run on a device: its operations, its caches and its batches."""
 
 import math
+from importlib.util import find_spec
 from typing import Literal, get_args
 
 import torch
@@ -34,4 +35,5 @@ def choose_backend(
         return CudaBackend(device, getattr(torch, precision or "float16"), threads, cuda_graphs)
     if plain or precision in ("float16", "bfloat16"):
         return Backend(device, getattr(torch, precision or "float32"), threads)
+    precision = precision or (None if find_spec("onnxruntime") else "float32")
     return CpuBackend(device, threads, _INT8_FROM[precision])

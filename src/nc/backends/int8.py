@@ -3,14 +3,17 @@
 No scale comes from a whole batch, so rows don't affect each other.
 """
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from nc.models.ops import primitive
+
+Result = TypeVar("Result")
 
 INPUT_LEVELS = 127
 TINY = 1e-12
@@ -43,6 +46,7 @@ class Int8Linear(nn.Module):
             ranges = ((reach + reach.mean() / 1000 + TINY) / (weight.norm(dim=0) + TINY)).sqrt()
             ranges *= _HEADROOM * (reach / ranges).max() + TINY
             self.input_scales = 1 / ranges
+        self.weight = weight.data.to("meta")  # for code that asks for its type or shape
         self.levels = weight.new_empty(weight.shape[::-1], dtype=torch.int8)
         self.scales = weight.new_empty(len(weight))
         for start in range(0, len(weight), _ROWS_AT_ONCE):
@@ -61,9 +65,15 @@ def calibration_ids(vocabulary_size: int) -> list[list[int]]:
     return np.exp(logs).astype(int).tolist()
 
 
-def quantise(network: nn.Module, calibrate: Callable[[], Any]) -> None:
-    """`calibrate` runs the network once. The float weights go, one after the other."""
-    reaches = _reaches(network, calibrate)
+def quantise(
+    network: nn.Module, calibrate: Callable[[], Result], head: nn.Module | None = None
+) -> Result:
+    """What `calibrate` gave, which runs the network once. The float weights then go one by one.
+
+    A `head` reads normalised states too, though they may have been scaled since.
+    """
+    with _reaches(network, head) as reaches, torch.no_grad():
+        result = calibrate()
     for parent in list(network.modules()):
         for name, child in list(parent.named_children()):
             if (weight := _matrix_of(child)) is not None:
@@ -71,6 +81,7 @@ def quantise(network: nn.Module, calibrate: Callable[[], Any]) -> None:
                 if reach is not None or min(weight.shape) > _NARROW:
                     setattr(parent, name, Int8Linear(weight, child.bias, reach))  # type: ignore[arg-type]
                     child.weight = None  # type: ignore[assignment]
+    return result
 
 
 def _matrix_of(module: nn.Module) -> Tensor | None:
@@ -79,25 +90,25 @@ def _matrix_of(module: nn.Module) -> Tensor | None:
     return module.weight.T if type(module).__name__ == "Conv1D" else None  # type: ignore[return-value]
 
 
-def _reaches(network: nn.Module, calibrate: Callable[[], Any]) -> dict[nn.Module, Tensor]:
+@contextmanager
+def _reaches(network: nn.Module, head: nn.Module | None) -> Iterator[dict[nn.Module, Tensor]]:
     """The largest size of each input of each product that follows a normalisation."""
     normalised: dict[int, Tensor] = {}  # holding a tensor keeps its address from being used again
-    reaches = {}
+    reaches: dict[nn.Module, Tensor] = {}
 
     def watch(module: nn.Module, inputs: tuple, output: Any) -> None:
         if "Norm" in type(module).__name__:
             normalised[output.untyped_storage().data_ptr()] = output
-        elif (
-            _matrix_of(module) is not None and inputs[0].untyped_storage().data_ptr() in normalised
-        ):
+        elif _matrix_of(module) is None:
+            return
+        elif module is head or inputs[0].untyped_storage().data_ptr() in normalised:
             reaches[module] = inputs[0].flatten(0, -2).abs().amax(0)
 
     hooks = [module.register_forward_hook(watch) for module in network.modules()]
-    with torch.no_grad():
-        calibrate()
+    yield reaches
+    normalised.clear()
     for hook in hooks:
         hook.remove()
-    return reaches
 
 
 def _weight_levels() -> int:

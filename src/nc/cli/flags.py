@@ -52,7 +52,7 @@ class SystemFlags:
     device: Device = "auto"
     threads: Threads = None
     precision: Precision | None = None
-    """Of our own models. By default, float16 on CUDA and float32 on CPU, where int8 is faster."""
+    """By default float16 on CUDA. On a CPU, int8 for models from a width of 512, else float32."""
     backend: Literal["auto", "plain"] = "auto"
     """plain is PyTorch alone, without what makes a device fast."""
 

@@ -1,3 +1,4 @@
+import dataclasses
 import json
 import logging
 import math
@@ -8,6 +9,7 @@ from typing import Annotated, Any
 from cyclopts import Parameter
 
 from nc.backends import ranks
+from nc.backends.devices import choose_device
 from nc.cli.flags import Encoding, Input, Output, SystemFlags
 from nc.cli.output import stream
 from nc.corpus.formats import side_or_none
@@ -43,6 +45,8 @@ def score(
     names
         The models to score with, such as CH+DIR. By default, all.
     """
+    if choose_device(models.device).type == "cpu":  # scores are exact, so spare it the rounding
+        models = dataclasses.replace(models, precision=models.precision or "float32")
     system = models.load(not (models.channel or models.lm), source, target)
     if source is None and "lm" not in system.models.others:
         raise Error("the system has no language model, so scoring needs --source")

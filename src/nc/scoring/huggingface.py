@@ -3,6 +3,7 @@
 import re
 import threading
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,7 @@ from nc.text.languages import code_for
 from nc.text.sentences import Pairs
 
 _LANGUAGE_CODE = re.compile(r"[a-z]{2,3}_[A-Z][A-Za-z]{1,3}")
+_MOST_ROUNDING = 0.5  # the mean change of a log-probability that int8 may make
 _PRODUCTS = F.linear, torch.addmm, int8_linear  # GPT-2 has the second
 
 
@@ -30,6 +32,15 @@ def load_scorer(
     name: str, role: str, prompt: str, languages: tuple[str, str], backend: Backend
 ) -> Scorer:
     """A sequence-to-sequence model as the channel, or a causal one as the LM."""
+    scorer = _load(name, role, prompt, languages, backend)
+    if backend.quantises(scorer.width) and not scorer.quantise():
+        return _load(name, role, prompt, languages, backend)
+    return scorer
+
+
+def _load(
+    name: str, role: str, prompt: str, languages: tuple[str, str], backend: Backend
+) -> "_Pretrained":
     transformers = import_extra("transformers", "huggingface")
     transformers.logging.disable_progress_bar()
     is_channel = role == "channel"
@@ -137,10 +148,15 @@ class _Pretrained(Scorer):
         self._size, self.width = model.get_input_embeddings().weight.shape
         backend.expect(self.width)
 
-    def _quantise(self) -> None:
-        if self._backend.quantises(self.width):
-            ids = Ragged.of(calibration_ids(self._size))
-            quantise(self._model, lambda: self._score(ids, ids, np.arange(len(ids))))
+    def quantise(self) -> bool:
+        """Whether the model is still of use. Its own code may reach for a float weight."""
+        ids = Ragged.of(calibration_ids(self._size))
+        score = partial(self._score, ids, ids, np.arange(len(ids)))
+        exact = quantise(self._model, score, self._model.get_output_embeddings())
+        try:
+            return bool(np.abs(score() - exact).mean() < _MOST_ROUNDING)
+        except (RuntimeError, NotImplementedError):
+            return False
 
     def pieces(self, ids: Sequence[int]) -> list[str]:
         return self._predicts.pieces(ids)
@@ -157,7 +173,6 @@ class ChannelModel(_Pretrained):
         self._reads = self._counts = _Tokeniser(tokeniser)
         if prompt.strip():
             self._reads = _Tokeniser(tokeniser, prompt=f"{prompt.strip()} ")
-        self._quantise()
 
     def ids(self, pairs: Pairs) -> tuple[Ragged | None, Ragged]:
         return pairs.targets.ids(self._reads), pairs.source_ids(self._predicts)
@@ -200,7 +215,6 @@ class LanguageModel(_Pretrained):
                 f"{model.name_or_path} can't be the lm model: that needs a causal language model"
             )
         self._takes_trees = self._reads_trees_rightly()
-        self._quantise()
 
     def ids(self, pairs: Pairs) -> tuple[Ragged | None, Ragged]:
         return None, pairs.targets.ids(self._predicts)

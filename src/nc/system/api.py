@@ -79,9 +79,10 @@ class System:
         """Load a system's folder, by default the bundled German to English one.
 
         `channel` and `lm` replace its own: each is one of our model files, another system's
-        folder, or a Hugging Face name or folder. `precision` is float16 on CUDA, else float32.
-        `plain` runs on plain PyTorch, without what makes a device fast. `reverse` gives
-        the `reversed` system, as does naming its languages the other way round.
+        folder, or a Hugging Face name or folder. `precision` is float16 on CUDA; on a CPU it is
+        int8 for wide models, else float32. `plain` runs on plain PyTorch, without what makes a
+        device fast. `reverse` gives the `reversed` system, as does naming its languages the
+        other way round.
         """
         if isinstance(folder, SystemConfig):
             config, folder = folder, Path()
