@@ -175,3 +175,11 @@ def test_one_checkpoint_serves_both_roles_in_int8(cli, caplog, tmp_path):
         assert rounded.log_probs == pytest.approx(exact, rel=0.05)
         assert rounded.log_probs != pytest.approx(exact, rel=1e-5)
     assert "plain PyTorch" not in caplog.text
+
+
+def test_fitting_a_lexicon_in_int8_leaves_the_stored_weights_alone(cli, tmp_path, monkeypatch):
+    monkeypatch.setattr("nc.backends._INT8_FROM", {None: 0, "float32": 10**6})
+    model, _ = write_t5(tmp_path, "t5")
+    system = nc.System.load(convert(cli, tmp_path, "t5"), "cpu", precision="float32")
+    stored = system.models.direct[0].network.encoder.blocks[0].feed_forward.up.weight
+    assert stored.equal(model.encoder.block[0].layer[1].DenseReluDense.wi.weight)

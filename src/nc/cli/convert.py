@@ -193,15 +193,7 @@ def nllb(
     prior = find_model(lm, "lm") if lm else None
     direct = nllb_models.convert(model, source_language, target_language)
     languages = source_language, target_language
-    write_system(
-        out,
-        languages,
-        [direct],
-        direct.reversed(),
-        prior,
-        choose_backend("cpu", precision="float32"),
-        0,
-    )
+    write_system(out, languages, [direct], direct.reversed(), prior, choose_backend("cpu"), 0)
     print_decode_command(out)
 
 
@@ -243,10 +235,7 @@ def t5(
         The new system's folder.
     """
     refuse_existing(out)
-    backend, languages = (
-        choose_backend(device, threads, "float32"),
-        (source_language, target_language),
-    )
+    backend, languages = choose_backend(device, threads), (source_language, target_language)
     prior = find_model(lm, "lm") if lm else None
     model, backward = t5_models.convert(direct), None
     forward = t5_models.directed(model, *languages, direct_prompt, "--direct-prompt")

@@ -102,9 +102,8 @@ def lexicon_from_models(direct: Model, channel: Model, backend: Backend, sentenc
 
 def _greedy(model: Model, texts: list[str], backend: Backend) -> list[str]:
     # Adopting may round the weights, which are yet to be saved.
-    model = (
-        replace(model, network=deepcopy(model.network)) if backend.dtype != torch.float32 else model
-    )
+    if backend.dtype != torch.float32 or backend.quantises(model.network.shape.width):
+        model = replace(model, network=deepcopy(model.network))
     scorers = {"direct": ModelScorer("direct", [backend.adopt(model)], backend)}
     searcher = Searcher(scorers, PLAIN, DecodingOptions(mode="direct", beam=1), backend)
     found = searcher.search(Sentences(texts))

@@ -150,7 +150,8 @@ class _Pretrained(Scorer):
 
     def quantise(self) -> bool:
         """Whether the model is still of use. Its own code may reach for a float weight."""
-        ids = Ragged.of(calibration_ids(self._size))
+        [ending] = self._predicts.encode(["."])  # the last tokens have the largest states
+        ids = Ragged.of([[*words, *ending] for words in calibration_ids(self._size)])
         score = partial(self._score, ids, ids, np.arange(len(ids)))
         exact = quantise(self._model, score, self._model.get_output_embeddings())
         try:
