@@ -1,4 +1,4 @@
-"""How real text comes through: BLEU, numbers, terms, and how well confidence follows quality."""
+"""How real text comes through: BLEU, numbers, names, terms, and how well confidence follows quality."""
 
 import logging
 import re
@@ -12,7 +12,10 @@ import sacrebleu
 
 import nc
 from nc.corpus.formats import read_glossary
+from nc.protection.inflection import Inflection
 from nc.text.lines import read_aligned
+
+FIRST_TRY, WARM_UP_LINES = "no second chances", 200
 
 
 def numbers(text: str) -> Counter[str]:
@@ -22,6 +25,12 @@ def numbers(text: str) -> Counter[str]:
 
 def has_word(word: str, text: str) -> bool:
     return bool(re.search(rf"(?<!\w){re.escape(word)}(?!\w)", text))
+
+
+def shared_names(source: str, reference: str) -> set[str]:
+    """The words with a capital that both have, but for the reference's first."""
+    ours, theirs = (re.findall(r"[^\W\d_]+", text) for text in (source, reference))
+    return {word for word in set(ours) & set(theirs[1:]) if word[0].isupper() and word[1:]}
 
 
 def ranks(values: list[float]) -> np.ndarray:
@@ -37,7 +46,8 @@ def main(
     loaded = nc.System.load(system, "cpu")
     sources, references = zip(*read_aligned([source, reference]), strict=True)
     terms = read_glossary(glossary, loaded.sides) if glossary else {}
-    runs = {"--no-protect": {"protect": False}, "default": {}}
+    inflection = Inflection(loaded.languages[1])
+    runs = {"--no-protect": {"protect": False}, FIRST_TRY: {}, "default": {}}
     runs |= {"--glossary": {"glossary": terms}} if terms else {}
     kept = [
         i
@@ -47,15 +57,28 @@ def main(
     uses = [
         (i, terms[term]) for i, text in enumerate(sources) for term in terms if has_word(term, text)
     ]
-    print("| | BLEU | numbers in digits | terms | Spearman: confidence | score | seconds |")
-    print("|---|---|---|---|---|---|---|")
+    names = [
+        (i, name)
+        for i, pair in enumerate(zip(sources, references, strict=True))
+        for name in shared_names(*pair)
+    ]
+    print("| | BLEU | chrF | numbers | names | terms | Spearman: confidence | score | seconds |")
+    print("|---|---|---|---|---|---|---|---|---|")
     for name, options in runs.items():
+        decoder = loaded.decoder(**options)
+        if name == FIRST_TRY:
+            decoder._second_chances = None
+        decoder(sources[:WARM_UP_LINES])
         started = time.perf_counter()
-        found = loaded.translate(sources, **options)
+        found = decoder(sources)
         seconds, texts = time.perf_counter() - started, [one.text for one in found]
         bleu = sacrebleu.corpus_bleu(texts, [references]).score
         intact = sum(numbers(sources[i]) <= numbers(texts[i]) for i in kept)
-        used = sum(has_word(term.lower(), texts[i].lower()) for i, term in uses)
+        named = sum(has_word(name, texts[i]) for i, name in names)
+        used = sum(
+            any(has_word(one.lower(), texts[i].lower()) for one in (term, *inflection.forms(term)))
+            for i, term in uses
+        )
         chrf = [
             sacrebleu.sentence_chrf(a, [b]).score for a, b in zip(texts, references, strict=True)
         ]
@@ -64,7 +87,8 @@ def main(
             for signal in ("confidence", "score")
         )
         print(
-            f"| {name} | {bleu:.2f} | {intact} of {len(kept)} | {used} of {len(uses)} "
+            f"| {name} | {bleu:.2f} | {sacrebleu.corpus_chrf(texts, [references]).score:.2f} "
+            f"| {intact} of {len(kept)} | {named} of {len(names)} | {used} of {len(uses)} "
             f"| {confidence:.3f} | {score:.3f} | {seconds:.1f} |"
         )
 

@@ -54,7 +54,10 @@ def test_a_second_try_has_the_score_of_its_pair(bundled):
 
 def test_explain_says_so_and_no_protect_turns_it_off(cli, tmp_path):
     flags = ["decode", "-i", toy.write_lines(tmp_path / "de", [MENDED[0][0]])]
-    assert "a second try won: " in cli(*flags, "--explain").out
+    shown = cli(*flags, "--explain").out
+    assert "a second try won: its names copied" in shown
+    assert "lost because it lacks Oberpfaffenhofen" in shown
+    assert "unaccounted" not in shown
     assert json.loads(cli(*flags, "--explain", "--format", "jsonl").out)["explanation"][
         "second_tries"
     ]

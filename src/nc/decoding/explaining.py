@@ -5,7 +5,8 @@ from typing import cast
 
 from nc.backends import Backend
 from nc.decoding.protected import ProtectedLine
-from nc.protection.retries import word_key
+from nc.protection.retries import has_other_items, word_key
+from nc.protection.spelling import WORD
 from nc.scoring.scorer import Scorer
 from nc.selection.choice import Lists, text_of
 from nc.selection.explain import UNACCOUNTED_BELOW, Explanation, WordScores, word_log_probs
@@ -30,15 +31,27 @@ def explanations(
         ours, theirs = ({n: float(of[rows].sum()) for n, of in one.items()} for one in shares)
         faults = [one.fault for one in rivals.placements[rows] if one and one.fault]
         rival = text_of(line, rivals, rows)
-        if rival == text_of(line, chosen.nbest, rows):
+        text, source = text_of(line, chosen.nbest, rows), _source_of(line)
+        copied = _keys(text) & _keys(source)
+        lacking = [
+            w
+            for w in WORD.findall(source)
+            if w[0].isupper() and word_key(w) in copied - _keys(rival)
+        ]
+        if rival == text:
             reason = ""
         elif faults:
             reason = faults[0]
         elif sum(theirs.values()) < sum(ours.values()):
             reason = "it has the lower score"
+        elif lacking:
+            reason = f"it lacks {lacking[0]}"
+        elif has_other_items(source, rival) and not has_other_items(source, text):
+            reason = "it has another number of items"
         else:
             reason = "the search did not find it"
-        unaccounted = list(_unaccounted(line, [words[row] for row in rows]))
+        lost = _unaccounted(line, [words[row] for row in rows])
+        unaccounted = [one for one in lost if word_key(one[0]) not in copied]
         retries = [one.retry for one in chosen.nbest.placements[rows] if one and one.retry]
         found.append(Explanation(ours, rival, theirs, unaccounted, reason, retries))
     return found
@@ -46,10 +59,17 @@ def explanations(
 
 def _unaccounted(line: ProtectedLine, scored: list[WordScores]) -> Iterator[tuple[str, float]]:
     """Words as the user wrote them. A span is there for sure, and is never among them."""
-    skeleton = line.layout.skeleton
-    written = {word_key(word): word for word in reversed(skeleton.source(skeleton.text).split())}
+    written = {word_key(word): word for word in reversed(_source_of(line).split())}
     for slot, words in zip(line.layout.slots, scored, strict=True):
         own = set(map(word_key, " ".join(slot.part.texts).split()))
         for word, log_prob in words:
             if (key := word_key(word)) and key in own & written.keys():
                 yield written[key], log_prob
+
+
+def _source_of(line: ProtectedLine) -> str:
+    return line.layout.skeleton.source(line.layout.skeleton.text)
+
+
+def _keys(text: str) -> set[str]:
+    return set(map(word_key, WORD.findall(text)))

@@ -22,7 +22,8 @@ function explanation({ text, shares, direct_choice, direct_choice_shares, ...mor
   const { unaccounted, direct_choice_lost_because: reason } = more;
   const view = $("#explanation").content.cloneNode(true);
   const sum = (values) => Object.values(values).reduce((a, b) => a + b, 0);
-  $(".chosen", view).textContent = text;
+  const retried = more.second_tries.length ? ` (A second try won: ${more.second_tries.join("; ")}.)` : "";
+  $(".chosen", view).textContent = text + retried;
   $(".plain", view).textContent = reason ? `${direct_choice} (It lost because ${reason}.)` : "The same.";
   $(".unaccounted", view).append(
     ...(unaccounted.length ? unaccounted.map(([word]) => element("mark", word)) : ["None."]),
