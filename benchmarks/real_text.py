@@ -1,4 +1,4 @@
-"""How real text comes through: BLEU, numbers, names, terms, and how well confidence follows quality."""
+"""How real text comes through: BLEU, numbers, names, terms, and how confidence ranks lines."""
 
 import logging
 import re

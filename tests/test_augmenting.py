@@ -118,3 +118,8 @@ def test_signs_count_as_taught_only_after_enough_batches(bundled):
     assert taught(learned, Training(), 1).signs == learned.signs
     unable = toy.random_model("direct", toy.letters(), toy.letters())
     assert not taught(unable, Training(), 100_000).signs
+
+
+def test_a_number_stays_if_it_is_a_time_or_one_side_spells_it_somewhere(augmented):
+    pairs = [("Um 15:30 Uhr.", "At 3:30."), ("3 Hunde und 3 Katzen", "three dogs and 3 cats")]
+    assert set(augmented({}, pairs, seeds=20)) == set(pairs)

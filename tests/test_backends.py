@@ -308,3 +308,12 @@ def test_int8_is_the_default_for_wide_networks_and_frees_their_weights(width, pr
     before = sum(map(torch.numel, model.network.parameters()))
     choose_backend("cpu", precision=precision).adopt(model)
     assert (sum(map(torch.numel, model.network.parameters())) < before / 10) == is_int8
+
+
+def test_int8_leaves_the_bands_of_an_adaptive_softmax_alone():
+    model = toy.random_model("lm", None, toy.letters(), width=1024, band_factor=2, decoder_layers=1)
+    ids, network = torch.arange(2, 26)[None], model.network
+    with torch.inference_mode():
+        exact = network.tokens.log_probs(network(None, ids))
+        choose_backend("cpu").adopt(model)
+        assert (network.tokens.log_probs(network(None, ids)) - exact).abs().max() < 0.3

@@ -15,7 +15,7 @@ from nc.evaluation.metrics import Metric
 from nc.evaluation.trials import Trials, best_region
 from nc.protection.inflection import Inflection, analogous
 from nc.protection.layout import Part
-from nc.protection.retries import Loss
+from nc.protection.retries import Loss, has_other_items
 from nc.selection.features import FeatureSet
 from nc.system.candidates import scored_lists
 from nc.text.languages import Language
@@ -149,12 +149,18 @@ def test_a_term_is_found_in_any_form_and_inflected(bundled, line, expected):
         ("Ich mag die roten Autos.", {"rote Auto": "crimson motorcar"}, True),
         ("Kaufen Sie Brot!", {"kaufen": "purchase"}, True),
         ("Ich habe einen Hund.", {"Hunde": "hounds"}, False),
+        ("ICH HABE ZWEI AUTOS.", {"Auto": "vehicle"}, True),
+        ("Das Haus ist weiß.", {"wissen": "fathom"}, False),
+        ("Ich weiß es.", {"wissen": "fathom"}, True),
+        ("Die Ärzte arbeiten.", {"Arzt": "Arzt"}, False),
         ("Er isst Brot.", {"Essen": "victuals"}, False),
     ],
 )
 def test_which_forms_match_a_term(bundled, line, glossary, is_used):
     [target] = glossary.values()
-    assert (target[:5] in bundled.translate([line], glossary=glossary)[0].text.lower()) == is_used
+    assert (
+        target[:5].lower() in bundled.translate([line], glossary=glossary)[0].text.lower()
+    ) == is_used
 
 
 def test_forms_go_by_analogy_and_an_unknown_language_has_none():
@@ -167,3 +173,30 @@ def test_forms_go_by_analogy_and_an_unknown_language_has_none():
     ]
     unknown = Inflection(Language.named("dsb"))
     assert (unknown.lemma("psy"), unknown.forms("pjas")) == ("psy", ())
+
+
+@pytest.mark.parametrize(
+    ("source", "translation", "differs"),
+    [
+        ("Brot, Milch, Käse, Eier und Wein", "bread, cheese, eggs and wine", True),
+        ("Brot, Milch, Käse, Eier und Wein", "bread, milk, cheese, eggs, and wine", False),
+        ("Ja, ich weiß, dass du denkst, er kommt, oder?", "Yes, I know you think so.", False),
+        ("Salz, Mehl, Öl, 1,5 Liter", "salt, flour, oil, 1.5 litres", False),
+        ("apples, pears, plums, figs", "苹果、梨、李子、无花果", False),
+    ],
+)
+def test_what_counts_as_a_list(source, translation, differs):
+    assert has_other_items(source, translation) == differs
+
+
+def test_a_name_is_found_in_a_script_without_spaces():
+    loss = Loss(Part(("Ich sah Schmidt.",)), "", (), True, ["Schmidt"])
+    assert (loss.faults("我见到Schmidt了"), loss.faults("I saw Schmidts.")) == (0, 1)
+
+
+def test_inflected_terms_leave_a_list_distinct_and_a_prefix_alone(bundled):
+    line, glossary = "Ich habe zwei Autos.", {"Auto": "vehicle"}
+    texts = [one.text for one in bundled.translate([line], glossary=glossary, nbest=5)[0].nbest]
+    assert len(set(texts)) == len(texts)
+    prefixed = nc.Input(line, prefix="I have two vehicle and")
+    assert bundled.translate([prefixed], glossary=glossary)[0].text.startswith(prefixed.prefix)

@@ -8,11 +8,12 @@ from functools import partial
 from typing import Any, Self
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from nc.backends.int8 import calibration_ids, quantise
 from nc.backends.onnx.fallback import SafeCompiler, Settings
 from nc.backends.plain import Backend, Result, State, Step
+from nc.models.adaptive import AdaptiveSoftmax
 from nc.models.model import Model
 from nc.models.network import Transformer
 from nc.models.ops import Ops, attend, causal_mask, join_heads, split_heads
@@ -63,8 +64,12 @@ class CpuBackend(Backend):
             target = _calibration(model.target)
             if isinstance(network.tokens, FullSoftmax):
                 network.tokens.freeze()
+            # An adaptive softmax reads its projections' weights itself.
+            parts = nn.ModuleList(
+                p for p in network.children() if not isinstance(p, AdaptiveSoftmax)
+            )
             with self.running(self.threads):
-                quantise(network, lambda: network.tokens.log_probs(network(source, target.ids)))
+                quantise(parts, lambda: network.tokens.log_probs(network(source, target.ids)))
         return model
 
     def unquantised(self) -> Self:

@@ -8,6 +8,7 @@ from nc.backends import Backend
 from nc.decoding.options import DecodingOptions
 from nc.decoding.searcher import Searcher
 from nc.scoring.scorer import Scorer
+from nc.selection.nbest import NBest
 from nc.selection.weights import PLAIN
 from nc.text.sentences import Pairs, Sentences
 
@@ -29,14 +30,18 @@ class Arbiter:
             " ".join(words) for left, right in sides for words in (left, right, left + right)
         ]
         numbers = {text: i for i, text in enumerate(dict.fromkeys(readings))}
-        greedy = Searcher(
-            self._direct, PLAIN, DecodingOptions(mode="direct", beam=1), self._backend
-        )
-        drafts = greedy.search(Sentences(list(numbers))).best(PLAIN)
-        drafts = drafts.rescored_in_batches(self._channel, self._backend)
+        drafts = self._drafts(list(numbers)).rescored_in_batches(self._channel, self._backend)
         totals = np.sum(list(drafts.features.values()), 0)
         left, right, whole = totals[[numbers[text] for text in readings]].reshape(-1, 3).T
         return (left + right > whole + _CUT_MARGIN).tolist()
+
+    def draft(self, texts: list[str]) -> list[str]:
+        return self._drafts(texts).pairs.targets.texts()
+
+    def _drafts(self, texts: list[str]) -> NBest:
+        options = DecodingOptions(mode="direct", beam=1)
+        greedy = Searcher(self._direct, PLAIN, options, self._backend)
+        return greedy.search(Sentences(texts)).best(PLAIN)
 
     def likelier(self, texts: Sequence[str], rivals: Sequence[Sequence[str]]) -> list[list[bool]]:
         if not self._channel:

@@ -101,7 +101,7 @@ class Decoder:
         if self._second_chances:
             nbest = self._second_chances.added_to(nbest, readings)
         if any(span.forms for part in numbers for span in part.spans):
-            best = nbest.rank(self.weights)[:, : self.options.nbest or 1]
+            best = nbest.rank(self.weights)[:, : None if self.options.nbest else 1]
             self._inflector.inflect(nbest, best[best != ABSENT].tolist(), list(numbers))
         return Lists(protected, nbest)
 
@@ -121,7 +121,9 @@ class Decoder:
             glossaries = (self._glossary.with_terms(one.terms) for one in inputs)
             given = list(zip(segments, glossaries, strict=True))
             layouts = splitter.split(given, arbiter.sentence_ends)
-            guessed = [s for layout in layouts for s in layout.slots if s.has_guessed_capitals]
+            slots = [slot for layout in layouts for slot in layout.slots]
+            self._inflector.drop_homographs(slots, arbiter.draft)
+            guessed = [slot for slot in slots if slot.has_guessed_capitals]
             settle_capitals(guessed, splitter.spelling, arbiter.likelier)
         elif self._glossary or any(one.terms or isinstance(one.text, Segment) for one in inputs):
             raise Error("a glossary or a document needs the protection that was turned off")

@@ -1,7 +1,7 @@
-"""Letting the models choose the form of each glossary term that protection has put in."""
+"""Letting the models say whether a word is a form of a glossary term, and its target's form."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -10,7 +10,7 @@ import numpy as np
 from nc.backends import Backend
 from nc.protection.alignment import Translations
 from nc.protection.inflection import Inflection, analogous
-from nc.protection.layout import Part, Place
+from nc.protection.layout import Part, Place, Slot
 from nc.protection.skeleton import Span
 from nc.scoring.scorer import Scorer
 from nc.selection.nbest import NBest
@@ -33,6 +33,24 @@ class Inflector:
     translations: Translations
     scorers: Mapping[str, Scorer]
     backend: Backend
+
+    def drop_homographs(
+        self, slots: Sequence[Slot], draft: Callable[[list[str]], list[str]]
+    ) -> None:
+        """A common word may only look like a term's form, as "weiß" for white does one of "wissen".
+
+        It does if a plain translation has neither the term nor the models' own word for that.
+        """
+        doubts = [
+            (slot, span, {*own, *span.forms, span.target})
+            for slot in slots
+            for span in slot.part.spans
+            if span.is_by_lemma and self._own(span.source) and (own := self._own_forms(span))
+        ]
+        drafts = draft([slot.part.source for slot, _, _ in doubts]) if doubts else []
+        for (slot, span, expected), text in zip(doubts, drafts, strict=True):
+            if not any(form.lower() in text.lower() for form in expected):
+                slot.part = slot.part.without([span])
 
     def inflect(self, nbest: NBest, rows: Sequence[int], parts: Sequence[Part]) -> None:
         """Change the placements of these rows. Each form is scored in the real sentence."""
@@ -62,12 +80,16 @@ class Inflector:
         placement, spans = nbest.placements[row], dict(zip(part.places, part.spans, strict=True))
         for anchor in placement.anchors if placement else ():
             span = spans.get(anchor.source)
-            if span and span.forms and placement.text[slice(*anchor.target)] == span.target:
+            is_open = span and span.forms and span.target not in part.prefix
+            if span and is_open and placement.text[slice(*anchor.target)] == span.target:
                 yield _Term(row, anchor.target, (span.target, *span.forms), self._own_forms(span))
+
+    def _own(self, word: str) -> str | None:
+        return self.translations.of(word, only_content=False)
 
     def _own_forms(self, span: Span) -> tuple[str, ...]:
         source, target = self.sides
-        own = self.translations.of(source.lemma(span.source)) or self.translations.of(span.source)
+        own = self._own(source.lemma(span.source)) or self._own(span.source)
         forms = target.forms(target.lemma(own)) if own else ()
         return (target.lemma(own), *forms) if forms else ()
 

@@ -14,21 +14,21 @@ _FUNCTION_WORDS = 100  # the first ids
 
 
 class Translations:
-    """The lexicon as a dictionary of the content words that are one token on both sides."""
+    """The lexicon as a dictionary of the words that are one token on both sides."""
 
     def __init__(self, model: Model) -> None:
         self._model = model
 
-    def of(self, word: str) -> str | None:
-        model = self._model
+    def of(self, word: str, only_content: bool = True) -> str | None:
+        model, commonest = self._model, _FUNCTION_WORDS * only_content
         if not (model.lexicon and model.source):
             return None
         for ids in (_ids(model.source, one) for one in (word, word.lower())):
-            if len(ids) == 1 and ids[0] > _FUNCTION_WORDS:
+            if len(ids) == 1 and ids[0] > commonest:
                 token, prob = (one[ids[0], 0].item() for one in self._inverted)
                 found = model.target.decode([token])
                 is_word = found.isalpha() and _ids(model.target, found) == [token]
-                return found if is_word and prob >= _SURE and token > _FUNCTION_WORDS else None
+                return found if is_word and prob >= _SURE and token > commonest else None
         return None
 
     @cached_property

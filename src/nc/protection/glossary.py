@@ -40,7 +40,7 @@ class Glossary:
             self._terms.setdefault(source.lower(), {})[source] = clean(target)
             first = next(_WORD.finditer(source))[0]
             self._lengths.setdefault(first.lower(), set()).add(len(source))
-            if sides[0].is_base(words := _WORD.findall(source)):
+            if source != clean(target) and sides[0].is_base(words := _WORD.findall(source)):
                 self._by_lemmas.setdefault(lemmas := sides[0].lemmas(words), clean(target))
                 self._word_counts.setdefault(lemmas[0], set()).add(len(words))
 
@@ -68,7 +68,8 @@ class Glossary:
                     terms.append((start, start + length, self._span(source, target)))
         for start, end, target in self._inflected(words):
             if start not in inner and end in ends:
-                terms.append((start, end, self._span(text[start:end], target)))
+                span = self._span(text[start:end], target)._replace(is_by_lemma=True)
+                terms.append((start, end, span))
         found, taken = [], set[int]()
         for one in [*sorted(terms, key=lambda term: term[0] - term[1]), *copied]:
             if taken.isdisjoint(range(*one[:2])):
@@ -86,7 +87,8 @@ class Glossary:
         for place, word in enumerate(words if self._by_lemmas else ()):
             lemma = self.sides[0].lemma
             opens = not place or words[place - 1][0] in _OPENERS
-            for first in dict.fromkeys(map(lemma, (word[0], word[0].lower())[: 1 + opens])):
+            cases = word[0], word[0].lower(), word[0].capitalize()
+            for first in dict.fromkeys(map(lemma, cases[: 3 if word[0].isupper() else 1 + opens])):
                 for count in self._word_counts.get(first, ()):
                     others = words[place + 1 : place + count]
                     if target := self._by_lemmas.get((first, *(lemma(one[0]) for one in others))):

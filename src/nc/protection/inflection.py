@@ -58,6 +58,9 @@ class Inflection:
         return {lemma: sorted(own, key=len)[:_MOST_FORMS] for lemma, own in forms.items()}
 
 
+inflection_of = lru_cache(8)(Inflection)
+
+
 def analogous(form: str, paradigm: Sequence[str], others: Sequence[str]) -> tuple[str, ...]:
     """Which of another word's forms may be what `form` is in its own. Each has its base first.
 

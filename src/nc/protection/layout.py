@@ -1,7 +1,7 @@
 """A segment as parts to translate, and what stays as it is between them."""
 
 import itertools
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
@@ -33,6 +33,14 @@ class Part(NamedTuple):
         pieces = list(itertools.chain(*zip(self.texts, [*words, ""], strict=True)))
         ends = list(itertools.accumulate(map(len, pieces)))
         return "".join(pieces), list(zip(ends[:-2:2], ends[1:-2:2], strict=True))
+
+    def without(self, dropped: Collection[Span]) -> "Part":
+        """With these spans as ordinary text."""
+        texts = [self.texts[0]]
+        for span, text in zip(self.spans, self.texts[1:], strict=True):
+            texts.append(texts.pop() + span.source + text if span in dropped else text)
+        kept = (span for span in self.spans if span not in dropped)
+        return self._replace(texts=tuple(texts), spans=tuple(kept))
 
     @property
     def source(self) -> str:

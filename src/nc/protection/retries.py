@@ -11,7 +11,7 @@ import regex
 from nc.protection.alignment import Translations
 from nc.protection.layout import Part, Place, Slot
 from nc.protection.skeleton import Span
-from nc.protection.spelling import LETTERS, Spelling
+from nc.protection.spelling import LETTER, LETTERS, Spelling
 
 _GAP = "\0"  # in place of a span
 _QUOTES = '"„“”«»「」'
@@ -20,7 +20,8 @@ _PLAIN_QUOTES = dict.fromkeys(map(ord, _QUOTES), '"')
 _WORD = regex.compile(r"\p{L}[\p{L}\p{M}]*(?:[-'’][\p{L}\p{M}]+)*")
 _ALIKE, _NEARLY_THE_SAME = 0.5, 0.75  # of the letters of a name and of a garbled copy
 _FOREIGN = 0.7  # the target vocabulary's pieces for each of the source one's, at most
-_LIST_COMMAS = 3
+_COMMA = regex.compile(r"[,،](?!\d)|[，、]")
+_LIST = regex.compile(r"(?:[,،] [^\s,،]++){2}[,،] ")  # two items in a row are single words
 _MOST_DEMANDED = 2  # with more, a translation is past mending
 
 
@@ -40,7 +41,7 @@ class Loss(NamedTuple):
 
     def faults(self, translation: str) -> int:
         """How much a translation lacks of what can be checked without a model."""
-        patterns = (rf"(?<!\w){regex.escape(one)}(?!\w)" for one in self.copies)
+        patterns = (rf"(?V1)(?<!{LETTER}){regex.escape(one)}(?!{LETTER})" for one in self.copies)
         lacking = sum(not regex.search(pattern, translation) for pattern in patterns)
         return lacking + has_other_items(self.part.source, translation)
 
@@ -151,9 +152,11 @@ def word_key(word: str) -> str:
 
 def has_other_items(source: str, translation: str) -> bool:
     """Whether a list has lost or gained one. The channel misses that where it can guess them."""
-    items = source.count(",")
-    is_list = items >= _LIST_COMMAS and source.count(" ") <= 2 * items
-    return is_list and translation.count(",") not in (items, items + (source.count(" ") > items))
+    if not _LIST.search(source):
+        return False
+    added = len(_COMMA.findall(translation)) - len(_COMMA.findall(source))
+    may_have_and = " " in source.rpartition(", ")[2]  # before which English may put one more
+    return not 0 <= added <= may_have_and
 
 
 def _respelled(translation: str, names: Sequence[str], own: Collection[str]) -> str:

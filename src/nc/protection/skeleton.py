@@ -28,6 +28,7 @@ class Span(NamedTuple):
     with_unit: str = ""  # the target, should the model get a unit that comes after it wrong
     example: str = ""  # a number that takes the same plural form
     forms: tuple[str, ...] = ()  # of a term's target, besides the given one
+    is_by_lemma: bool = False  # whether a term was found in another form than its entry's
 
     @property
     def is_word(self) -> bool:

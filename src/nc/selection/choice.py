@@ -49,14 +49,14 @@ class Lists:
 
     def shortlist(self, weights: Weights, size: int | None) -> "Lists":
         """With only each source's best distinct texts. Only those become text."""
-        texts = self.nbest.pairs.targets
+        texts, placements = self.nbest.pairs.targets, self.nbest.placements
         kept: list[int] = []
         for ranking in self.nbest.rank(weights, only_best=size == 1).tolist():
             distinct: dict[str, int] = {}
             for row in ranking:
                 if row == ABSENT or len(distinct) == size:
                     break
-                distinct.setdefault(texts[row], row)
+                distinct.setdefault(placements[row].text if placements[row] else texts[row], row)
             kept += distinct.values()
         return replace(self, nbest=self.nbest.take(np.array(kept, int)))
 

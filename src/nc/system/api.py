@@ -34,7 +34,7 @@ from nc.documents.guessing import LINE_READERS
 from nc.errors import Error
 from nc.models.config import ROLES, Role
 from nc.protection.glossary import Glossary
-from nc.protection.inflection import Inflection
+from nc.protection.inflection import inflection_of
 from nc.selection.choice import Translation
 from nc.selection.features import FeatureSet, Normalisation
 from nc.selection.weights import Weights
@@ -55,7 +55,7 @@ class System:
     def __init__(self, config: SystemConfig, models: Models, folder: Path = Path()) -> None:
         self.config, self.models, self.folder = config, models, folder
         self._said: set[str] = set()
-        self._inflections = list(map(Inflection, self.languages))
+        self._inflections = list(map(inflection_of, self.languages))
         # The latest glossary, since a program tends to give the same one in each call.
         self._indexed: tuple[Mapping[str, str], Glossary] = {}, Glossary({}, self._inflections)
 

@@ -4,6 +4,7 @@ Each takes a batch of pairs, with what the model reads first, and gives the pair
 """
 
 import random
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 import regex
@@ -15,8 +16,8 @@ SIGNS = "()/;:>|"
 _SEPARATORS = (", ",) * 6 + ("; ", ";", " / ", "/", " > ", " | ", " - ")
 _JOINTS = (", ", ", ", "; ", "; ", ": ", " - ", "")
 _FULL_STOP = regex.compile(r"[.。]$")
-_TEENS_AND_UP = regex.compile(r"\d{2,}|[3-9]")  # 1 and 2 often change the grammar around them
-_WITH_ENDING = regex.compile(r"\d+(?=\p{L})")  # which has to suit it, as in "3rd"
+_NUMBER = regex.compile(r"[0-9]{2,}|[3-9]")  # 1 and 2 often change the grammar around them
+_BOUND = regex.compile(r"\d+(?=\p{L}|:\d)|(?<=\d:)\d+")  # by an ending, as in "3rd", or a clock
 
 Pairs = Sequence[Pair]
 
@@ -106,12 +107,13 @@ class Modifiers:
 
     def with_other_numbers(self, pair: Pair) -> Pair:
         """A number that both sides have becomes another of its length. Its last digit stays."""
-        first, second = (set(_TEENS_AND_UP.findall(text)) for text in pair)
+        first, second = (Counter(_NUMBER.findall(text)) for text in pair)
+        shared = {number for number, _ in first.items() & second.items()}
         others = {}
-        for number in sorted(first & second - set(_WITH_ENDING.findall(" ".join(pair)))):
+        for number in sorted(shared - set(_BOUND.findall(" ".join(pair)))):
             drawn = str(self._random.randrange(max(3, 10 ** (len(number) - 1)), 10 ** len(number)))
             others[number] = drawn[:-1] + number[-1] if number[1:] else drawn
-        source, target = (_TEENS_AND_UP.sub(lambda m: others.get(m[0], m[0]), one) for one in pair)
+        source, target = (_NUMBER.sub(lambda m: others.get(m[0], m[0]), one) for one in pair)
         return source, target
 
     def _some(self, items: Sequence, count: int) -> list:
