@@ -2,6 +2,7 @@
 
 import json
 import re
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -15,7 +16,8 @@ from nc.evaluation.metrics import Metric
 from nc.evaluation.trials import Trials, best_region
 from nc.protection.inflection import Inflection, analogous
 from nc.protection.layout import Part
-from nc.protection.retries import Loss, has_other_items
+from nc.protection.retries import Loss, has_other_items, word_key
+from nc.protection.spelling import Spelling
 from nc.selection.features import FeatureSet
 from nc.system.candidates import scored_lists
 from nc.text.languages import Language
@@ -34,7 +36,7 @@ MENDED = [
 def test_a_second_try_mends_what_the_first_lost(bundled, monkeypatch, line, pattern):
     [best] = bundled.translate([line], explain=True)
     assert re.search(pattern, best.text)
-    monkeypatch.setattr(SecondChances, "added_to", lambda self, nbest, readings: nbest)
+    monkeypatch.setattr(SecondChances, "added_to", lambda self, nbest, *others: nbest)
     assert not re.search(pattern, bundled.translate([line])[0].text)
 
 
@@ -200,3 +202,35 @@ def test_inflected_terms_leave_a_list_distinct_and_a_prefix_alone(bundled):
     assert len(set(texts)) == len(texts)
     prefixed = nc.Input(line, prefix="I have two vehicle and")
     assert bundled.translate([prefixed], glossary=glossary)[0].text.startswith(prefixed.prefix)
+
+
+@pytest.mark.parametrize(
+    ("line", "glossary", "pattern"),
+    [
+        ("Frau Müller kommt morgen.", {"Frau": "gentlewoman"}, r"(?i)^gentlewoman .*tomorrow\.$"),
+        ("Hunde", {"Hund": "hound"}, r"(?i)^hounds$"),
+        ("Handys sind teuer.", {"Handy": "iPhone"}, r"^iPhone"),
+        ("Er schreibt einen Brief.", {"schreiben": "write down"}, r" writ\w+ down "),
+        ("Ich habe zwei rote Autos.", {"rote Auto": "crimson motorcar"}, r"crimson motorcars"),
+        ("Datei > Öffnen > PDF", {}, r"^\w+ > \w+ > PDF$"),
+        ("Er sagte: »Ich gehe nach Hause.«", {}, r'^He said[:,] "I.* home\."$'),
+        ("Warte …", {}, r"^Wait\W*$"),
+    ],
+)
+def test_second_tries_and_terms_leave_the_rest_in_order(bundled, line, glossary, pattern):
+    assert re.search(pattern, bundled.translate([line], glossary=glossary)[0].text)
+
+
+@pytest.mark.parametrize(
+    ("line", "is_offered"), [("Änderungen verwerfen?", False), ("Discard the changes?", True)]
+)
+def test_with_one_vocabulary_only_the_target_language_is_offered_as_it_is(line, is_offered):
+    retries = toy.protector("de", "en").retries
+    loss = Loss(Part((line,)), "", set(map(word_key, line.split())), True)
+    ways = [
+        one.way
+        for one in replace(
+            retries, target=Spelling(retries.source.vocabulary, Language.named("en"))
+        ).of(loss)
+    ]
+    assert ("the text as it is" in ways) == is_offered

@@ -35,7 +35,18 @@ def test_what_is_no_word_is_copied_whole(code):
 
 
 @pytest.mark.parametrize(
-    "word", ["z.B.", "und/oder", "E-Mail", "geht's", "Ein- und", "Dipl.-Ing.", "ja,gut", "so...nun"]
+    "word",
+    [
+        "z.B.",
+        "und/oder",
+        "E-Mail",
+        "geht's",
+        "Ein- und",
+        "Dipl.-Ing.",
+        "ja,gut",
+        "so...nun",
+        'so:"Nun',
+    ],
 )
 def test_prose_is_left_to_the_model(word):
     assert [part.spans for part in parts(f"Das ist {word} hier.")] == [()]

@@ -96,6 +96,7 @@ def _explained(translation: Translation) -> Iterator[str]:
     assert explanation
     yield translation.text
     if not any(explanation.shares.values()):  # no model saw the line
+        yield ""
         return
     rows = [("chosen", explanation.shares, "")]
     if explanation.direct_choice != translation.text:

@@ -62,9 +62,7 @@ class Decoder:
         self._inflector = Inflector(glossary.sides, translations, engine.scorers, engine.backend)
         self._second_chances = None
         if options.mode == "online" and "channel" in engine.scorers:
-            self._second_chances = SecondChances(
-                engine.protector, engine.scorers, weights, engine.backend
-            )
+            self._second_chances = SecondChances(engine.protector, engine.scorers, engine.backend)
 
     def __call__(
         self, lines: Iterable[str | Segment | Input], draws: Iterable[int] | None = None
@@ -98,11 +96,12 @@ class Decoder:
         if not self.options.protect:
             return Lists(protected, protector.search_freely(list(numbers), self._searcher))
         nbest, readings = protector.search(list(numbers), self._searcher)
-        if self._second_chances:
-            nbest = self._second_chances.added_to(nbest, readings)
+        if self._second_chances and readings:
+            best = self._with_one_score(nbest.best(self.weights))
+            nbest = self._second_chances.added_to(nbest, best, readings)
         if any(span.forms for part in numbers for span in part.spans):
-            best = nbest.rank(self.weights)[:, : None if self.options.nbest else 1]
-            self._inflector.inflect(nbest, best[best != ABSENT].tolist(), list(numbers))
+            rows = nbest.rank(self.weights)[:, : None if self.options.nbest else 1]
+            self._inflector.inflect(nbest, rows[rows != ABSENT].tolist(), list(numbers))
         return Lists(protected, nbest)
 
     def choose(self, lists: Lists) -> list[Translation]:
@@ -169,6 +168,7 @@ class Decoder:
         respelled = nbest.take(rows).rescored_in_batches(scorers, self._engine.backend)
         for name, values in respelled.features.items():
             nbest.features[name][rows] = values
+        nbest.worst_tokens[rows] = respelled.worst_tokens
         return nbest
 
     def _explain(self, lists: Lists) -> list[Explanation]:

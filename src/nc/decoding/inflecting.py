@@ -25,6 +25,7 @@ class _Term(NamedTuple):
     forms: tuple[str, ...]  # the given one first
     # Those of the models' own word for it. They can't judge the forms of one that they never saw.
     own_forms: tuple[str, ...]
+    is_as_given: bool  # whether the source has it in its entry's form
 
 
 @dataclass(frozen=True)
@@ -65,7 +66,8 @@ class Inflector:
         chosen: dict[int, dict[Place, str]] = defaultdict(dict)
         for term in terms:
             of = {form: scores[term, form] for form in (*term.forms, *term.own_forms)}
-            of[term.forms[0]] += _MARGIN
+            for base in {term.forms[0], *term.own_forms[:1]} if term.is_as_given else ():
+                of[base] += _MARGIN
             fitting = term.forms
             if term.own_forms:
                 fitting = analogous(
@@ -82,14 +84,22 @@ class Inflector:
             span = spans.get(anchor.source)
             is_open = span and span.forms and span.target not in part.prefix
             if span and is_open and placement.text[slice(*anchor.target)] == span.target:
-                yield _Term(row, anchor.target, (span.target, *span.forms), self._own_forms(span))
+                yield _Term(
+                    row,
+                    anchor.target,
+                    (span.target, *span.forms),
+                    self._own_forms(span),
+                    not span.is_by_lemma,
+                )
 
     def _own(self, word: str) -> str | None:
         return self.translations.of(word, only_content=False)
 
     def _own_forms(self, span: Span) -> tuple[str, ...]:
         source, target = self.sides
-        own = self._own(source.lemma(span.source)) or self._own(span.source)
+        word = span.source.split(" ")[-1]
+        word = word.capitalize() if word.isupper() else word
+        own = self._own(source.lemma(word)) or self._own(word)
         forms = target.forms(target.lemma(own)) if own else ()
         return (target.lemma(own), *forms) if forms else ()
 

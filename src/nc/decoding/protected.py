@@ -43,7 +43,12 @@ class Reading(NamedTuple):
     @classmethod
     def with_placeholders(cls, part: Part, chosen: Sequence[Placeholder]) -> "Reading":
         spans = (
-            Span(span.kind, one.source, one.target, is_legible=True)
+            Span(
+                "name" if span.kind == "term" else span.kind,
+                one.source,
+                one.target,
+                is_legible=True,
+            )
             for span, one in zip(part.spans, chosen, strict=True)
         )
         return cls(part._replace(spans=tuple(spans)), part, chosen)
@@ -117,7 +122,7 @@ class Protector:
             not first
             or is_span
             or slot.is_all_caps
-            or first[0] in slot.part.source
+            or (first[0] in slot.part.source and not self._written.is_word(first[0].lower()))
             or self._written.has_capital(first[0])
         ):
             return text

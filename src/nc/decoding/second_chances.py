@@ -14,7 +14,7 @@ from nc.protection.retries import Loss, Retry, has_other_items, word_key
 from nc.scoring.scorer import Scorer
 from nc.selection.explain import word_log_probs
 from nc.selection.nbest import NBest
-from nc.selection.weights import PLAIN, Weights
+from nc.selection.weights import PLAIN
 from nc.text.sentences import Pairs, Sentences
 
 # Chosen on validation sets, with the bundled system and with T5.
@@ -29,18 +29,17 @@ class SecondChances:
         self,
         protector: Protector,
         scorers: Mapping[str, Scorer],
-        weights: Weights,
         backend: Backend,
     ) -> None:
         self._protector, self._scorers = protector, scorers
-        self._weights, self._backend = weights, backend
+        self._backend = backend
         quick = DecodingOptions(mode="direct", beam=_BEAMS)
         self._searcher = Searcher({"direct": scorers["direct"]}, PLAIN, quick, backend)
         self._suspect = -_OF_CHANCE * math.log(len(protector.model.source or ()))
 
-    def added_to(self, nbest: NBest, readings: Sequence[Reading]) -> NBest:
+    def added_to(self, nbest: NBest, best: NBest, readings: Sequence[Reading]) -> NBest:
         """They are scored against the same source as the others, so the weights decide."""
-        losses, retries = dict(self._losses(nbest, readings)), self._protector.retries
+        losses, retries = dict(self._losses(best, readings)), self._protector.retries
         if not losses:
             return nbest
         tried = [(owner, one) for owner, loss in losses.items() for one in retries.of(loss)]
@@ -53,8 +52,7 @@ class SecondChances:
         old, new = _least_faulty([nbest, self._listed(nbest.pairs.sources, found)], losses)
         return NBest.concatenate([old, new.rescored_in_batches(self._scorers, self._backend)])
 
-    def _losses(self, nbest: NBest, readings: Sequence[Reading]) -> Iterator[tuple[int, Loss]]:
-        best = nbest.best(self._weights)
+    def _losses(self, best: NBest, readings: Sequence[Reading]) -> Iterator[tuple[int, Loss]]:
         doubts = np.array([(one or 0) < _DISTRUSTED for one in best.confidences()], bool)
         # Where the models are confident, it takes more: some token of a long part is unlikely.
         bars = self._suspect - ~doubts * _PER_LENGTH * np.log(best.source_lengths)

@@ -2,12 +2,10 @@
 
 import textwrap
 from collections import Counter
-from functools import cache
-from typing import Any
 
 from nc.documents.document import Document
 from nc.errors import Error
-from nc.text.languages import Language
+from nc.text.languages import Language, likely_languages
 
 _PASSAGES, _SAMPLE_CHARACTERS = 100, 200
 _ENOUGH_LETTERS, _MOST_OF_THEM = 80, 0.8
@@ -35,25 +33,17 @@ def _other_language(document: Document) -> Language | None:
     samples = textwrap.wrap(" ".join(own), _SAMPLE_CHARACTERS)[:_PASSAGES]
     if sum(map(len, samples)) < _ENOUGH_LETTERS:
         return None
-    identifier, ours = _identifier(), document.source_language.code
-    if ours not in {Language.named(label).code for label in identifier.labels}:
+    if (ours := document.source_language.code) not in dict(likely_languages(samples[0])):
         return None
     letters: Counter[str] = Counter()
     for text in samples:
-        ranking = [(Language.named(label).code, p) for label, p in identifier.rank(text)[:5]]
+        ranking = likely_languages(text)[:5]
         # Where ours comes near, it may be a sister language, or names and code.
         is_near = any(code == ours and p > ranking[0][1] / 20 for code, p in ranking)
         letters[ours if is_near else ranking[0][0]] += len(text)
     [(code, count)] = letters.most_common(1)
     is_sure = code not in (ours, "zxx") and count >= _MOST_OF_THEM * letters.total()
     return Language.named(code) if is_sure else None
-
-
-@cache
-def _identifier() -> Any:
-    from py3langid.langid import MODEL_FILE, LanguageIdentifier
-
-    return LanguageIdentifier.from_model_file(MODEL_FILE, norm_probs=True)
 
 
 def _refusal(cause: str, found: Language, side: str, document: Document) -> Error:

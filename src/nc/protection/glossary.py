@@ -78,9 +78,10 @@ class Glossary:
         return sorted(found, key=lambda one: one[0])
 
     def _span(self, source: str, target: str) -> Span:
-        """A term that is the same in both languages is a name, which stays as it is."""
-        forms = self.sides[1].forms(target) if source != target else ()
-        return Span("term", source, target, True, forms=forms)
+        """A name stays as it is: one that both languages have, or one like "iPhone"."""
+        span = Span("term", source, target, True)
+        is_name = source == target or not span.is_word
+        return span if is_name else span._replace(forms=self.sides[1].forms(target))
 
     def _inflected(self, words: Sequence[regex.Match]) -> Iterator[tuple[int, int, str]]:
         """The places of terms in any form, with their targets."""

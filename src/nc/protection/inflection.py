@@ -28,7 +28,7 @@ class Inflection:
             " ".join([*words[:place], form, *words[place + 1 :]])
             for place, lemma in enumerate(self.lemmas(words))
             for form in self._inflected.get(lemma, ())
-            if form != words[place] and (len(lemma) > 3 or place == len(words) - 1)
+            if form not in words and (len(lemma) > 3 or place == len(words) - 1)
         )
 
     def is_base(self, words: Iterable[str]) -> bool:
@@ -62,19 +62,19 @@ inflection_of = lru_cache(8)(Inflection)
 
 
 def analogous(form: str, paradigm: Sequence[str], others: Sequence[str]) -> tuple[str, ...]:
-    """Which of another word's forms may be what `form` is in its own. Each has its base first.
+    """Which of a term's forms may be what `form` is in its own paradigm. Each has its base first.
 
     "buys" goes with "purchases" by its ending, and "bought" with "purchased" since that is left.
     """
+    if form == paradigm[0]:
+        return (others[0],)
+    base = others[0].split(" ")
+    changed = {other: next(w for w in other.split(" ") if w not in base) for other in others[1:]}
 
     def by_ending(one: str) -> tuple[str, ...]:
         endings = [one[start:] for start in range(len(one))]
-        shared = {other: sum(map(other.endswith, endings)) for other in others[1:]}
+        shared = {other: sum(map(word.endswith, endings)) for other, word in changed.items()}
         return tuple(other for other, size in shared.items() if 0 < size == max(shared.values()))
 
-    if form == paradigm[0]:
-        return (others[0],)
     taken = {other for one in paradigm[1:] for other in by_ending(one)}
-    return (
-        by_ending(form) or tuple(one for one in others[1:] if one not in taken) or tuple(others[1:])
-    )
+    return by_ending(form) or tuple(one for one in changed if one not in taken) or tuple(changed)

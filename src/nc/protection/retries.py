@@ -12,6 +12,7 @@ from nc.protection.alignment import Translations
 from nc.protection.layout import Part, Place, Slot
 from nc.protection.skeleton import Span
 from nc.protection.spelling import LETTER, LETTERS, Spelling
+from nc.text.languages import likely_languages
 
 _GAP = "\0"  # in place of a span
 _QUOTES = '"„“”«»「」'
@@ -21,6 +22,7 @@ _WORD = regex.compile(r"\p{L}[\p{L}\p{M}]*(?:[-'’][\p{L}\p{M}]+)*")
 _ALIKE, _NEARLY_THE_SAME = 0.5, 0.75  # of the letters of a name and of a garbled copy
 _FOREIGN = 0.7  # the target vocabulary's pieces for each of the source one's, at most
 _COMMA = regex.compile(r"[,،](?!\d)|[，、]")
+_SEPARATORS = regex.compile(r"(?<= )[>|/](?= )")
 _LIST = regex.compile(r"(?:[,،] [^\s,،]++){2}[,،] ")  # two items in a row are single words
 _MOST_DEMANDED = 2  # with more, a translation is past mending
 
@@ -73,7 +75,8 @@ class Retries:
     def of(self, loss: Loss) -> Iterator[Retry]:
         part, words, copies = loss.part, _words_of(loss.part), loss.copies
         lost = [word for word in words if word_key(word[0]) in loss.words]
-        if loss.is_doubtful and (2 * len(lost) >= len(words) or _as_written(part) in copies):
+        is_past_mending = loss.is_doubtful and 2 * len(lost) >= len(words)
+        if _as_written(part) in copies or (is_past_mending and self._is_in_target_language(part)):
             yield Retry("the text as it is", [_as_written(part) + part.added_stop])
 
         garbled = [word[0] for word in lost if self._may_be_name(word)]
@@ -99,6 +102,14 @@ class Retries:
         if 0 < len(terms) <= _MOST_DEMANDED:
             demanded = " and ".join(f'"{span.target}"' for span in terms.values())
             yield Retry(f"{demanded} demanded", [Slot(self._with_spans(part, names | terms))])
+
+    def _is_in_target_language(self, part: Part) -> bool:
+        """For where one vocabulary serves both languages, and so can't tell."""
+        if self.source.vocabulary != self.target.vocabulary:
+            return False
+        sides = [side.language.code for side in (self.source, self.target) if side.language]
+        likeliest = (code for code, _ in likely_languages(part.source) if code in sides)
+        return [next(likeliest, None)] == sides[1:]
 
     def _may_be_name(self, word: regex.Match) -> bool:
         """The model has hardly seen it, and its capital is not just the sentence's."""
@@ -151,7 +162,9 @@ def word_key(word: str) -> str:
 
 
 def has_other_items(source: str, translation: str) -> bool:
-    """Whether a list has lost or gained one. The channel misses that where it can guess them."""
+    """Whether a list or a menu lost or gained one. The channel may guess it, and so miss that."""
+    if any(translation.count(one) != source.count(one) for one in _SEPARATORS.findall(source)):
+        return True
     if not _LIST.search(source):
         return False
     added = len(_COMMA.findall(translation)) - len(_COMMA.findall(source))

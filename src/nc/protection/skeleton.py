@@ -32,8 +32,10 @@ class Span(NamedTuple):
 
     @property
     def is_word(self) -> bool:
-        """Whether it takes the case of its sentence."""
-        return self.kind == "term" or (self.is_quantity and self.target[:3].isalpha())
+        """Whether it takes the case of its sentence, which "iPhone" doesn't."""
+        if self.kind == "term":
+            return not any(map(str.isupper, self.target.split(" ")[0][1:]))
+        return self.is_quantity and self.target[:3].isalpha()
 
 
 Found = tuple[int, int, Span | Tag]

@@ -9,7 +9,7 @@ import regex
 from fontTools.unicodedata import script
 
 from nc.text.languages import UNSPACED_SCRIPTS, Language
-from nc.text.vocabulary import UNK, Vocabulary
+from nc.text.vocabulary import PLAIN_PUNCTUATION, UNK, Vocabulary
 
 UNSPACED = "ー" + "".join(rf"\p{{sc={script}}}" for script in UNSPACED_SCRIPTS)
 LETTER = rf"[[\p{{L}}\p{{M}}]--[{UNSPACED}]]"  # of a script that has spaces
@@ -21,6 +21,7 @@ _SHARED_SCRIPTS = ("Zyyy", "Zinh")  # Unicode's common and inherited characters
 _PUNCTUATION = regex.compile(
     r"[\s\p{Quotation_Mark}\p{Dash}\p{Terminal_Punctuation}\p{Cf}\p{M}…¿¡/\p{Cn}]"
 )
+_PLAIN = PLAIN_PUNCTUATION | {"…": "..."}
 _RARE_SCRIPT = 0.002  # of a vocabulary's letters: it has met the script, and not learned it
 
 
@@ -29,7 +30,7 @@ class Spelling:
         self, vocabulary: Vocabulary, language: Language | None = None, signs: str = ""
     ) -> None:
         """`signs` are known to the model, though they may have no piece."""
-        self._signs = signs
+        self.language, self._signs = language, signs
         self._own_scripts = language.scripts if language else ()
         self.vocabulary = vocabulary
         self._pieces = lru_cache(1 << 16)(lambda word: vocabulary.encode([word])[0][:-1])
@@ -57,9 +58,14 @@ class Spelling:
             yield match.span()
 
     def readable(self, text: str) -> str:
-        """With a small letter for each capital that has no piece, as "Ö" has none in T5."""
-        lost = (c for c in set(text) - self._familiar if c.isupper() and UNK in self._pieces(c))
-        return text.translate({ord(c): c.lower()[0] for c in lost})
+        """With a small letter for each capital that has no piece, as "Ö" has none in T5.
+
+        Quotes, dashes and ellipses that the model never saw become plain ones.
+        """
+        rare = set(text) - self._familiar
+        small = {c: c.lower()[0] for c in rare if c.isupper() and UNK in self._pieces(c)}
+        plain = {c: _PLAIN[c] for c in rare & _PLAIN.keys() if self.knows(_PLAIN[c])}
+        return text.translate(str.maketrans(small | plain))
 
     @cached_property
     def has_capitals(self) -> bool:

@@ -66,7 +66,7 @@ class Splitter:
         verdicts, layouts = iter(ask(doubts) if doubts else ()), []
         for skeleton, own, (segment, _) in zip(skeletons, cells, segments, strict=True):
             layouts.append(layout := Layout(skeleton, []))
-            is_text = segment.has_context or any(LETTERS.search(cell.text) for cell in own)
+            is_text = segment.has_context or any(_has_words(skeleton, cell.text) for cell in own)
             for lead, text, ends, trail in own:
                 cuts = [end for end, is_sure in ends if is_sure or next(verdicts)]
                 sentences = self._sentences(skeleton, text, cuts) if is_text and text else [text]
@@ -148,7 +148,7 @@ class Splitter:
             pieces: list[str | Slot] = []
             latest: Slot | None = None
             for stretch in _stretches(cased.text, bool(cuts), self._fits):
-                if not LETTERS.search(stretch):
+                if not _has_words(skeleton, stretch):
                     pieces += filter(None, [stretch])
                     continue
                 before, words, after = _trimmed(skeleton, stretch, is_continuation=bool(latest))
@@ -178,6 +178,14 @@ class Splitter:
         return not LETTERS.search(text) or (
             is_few and self.spelling.vocabulary.is_within(shown, self.usual.tokens)
         )
+
+
+def _has_words(skeleton: Skeleton, text: str) -> bool:
+    """Whether a model has to see it. An inflected term needs one to find its target's form."""
+    if LETTERS.search(text):
+        return True
+    keys = SPAN.findall(text)
+    return len(keys) <= _PHRASE_WORDS and any(skeleton.spans[key].is_by_lemma for key in keys)
 
 
 def _stretches(sentence: str, has_others: bool, fits: Callable[[str], bool]) -> Iterator[str]:

@@ -4,6 +4,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cache, lru_cache
 from pathlib import PurePath
+from typing import Any
 
 import langcodes
 from langcodes.data_dicts import LANGUAGE_ALPHA3, MACROLANGUAGES
@@ -139,3 +140,15 @@ def language_of_file(file: str | None) -> str | None:
     # In `corpus.de-en`, the second half is no territory.
     is_pair = last is not None and last[-3:-2] == "-" and last.islower()
     return last if Language.named(last).is_known and not is_pair else None
+
+
+def likely_languages(text: str) -> list[tuple[str, float]]:
+    """The code and the probability of each language that can be told, likeliest first."""
+    return [(Language.named(label).code, p) for label, p in _identifier().rank(text)]
+
+
+@cache
+def _identifier() -> Any:
+    from py3langid.langid import MODEL_FILE, LanguageIdentifier
+
+    return LanguageIdentifier.from_model_file(MODEL_FILE, norm_probs=True)

@@ -23,7 +23,9 @@ _NEVER_EMITTED = re.compile(
     r"</?s>|<unk>|<pad>|<mask>|madeupword\d+|>>\w+<<|__\w+__|[a-z]{3}_[A-Z][a-z]{3}"
     r"|▁?<extra_id_\d+>|<2\w+>|<0x([01].|7F)>"
 )
-_PLAIN = dict.fromkeys("„“”«»", '"') | dict.fromkeys("‚‘’", "'") | dict.fromkeys("–—", "-")
+PLAIN_PUNCTUATION = (
+    dict.fromkeys("„“”«»", '"') | dict.fromkeys("‚‘’", "'") | dict.fromkeys("–—", "-")
+)
 
 
 class Vocabulary:
@@ -35,7 +37,9 @@ class Vocabulary:
         self._ids = {piece: i for i, piece in enumerate(self.pieces) if i != EOS}
         self.opening = [self._ids[tag]] if tag else []
         # Multilingual models were trained on text with plain quotes and dashes.
-        self._plain = {ord(c): plain for c, plain in _PLAIN.items() if tag and c not in self._ids}
+        self._plain = {
+            ord(c): plain for c, plain in PLAIN_PUNCTUATION.items() if tag and c not in self._ids
+        }
 
     @classmethod
     def train(cls, texts: Sequence[str], size: int) -> "Vocabulary":
