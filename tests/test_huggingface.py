@@ -352,7 +352,8 @@ def test_a_marian_vocabulary_without_its_tokenisers_pieces_is_refused(cli, tmp_p
 
 def test_a_borrowed_lm_gets_less_weight_than_the_systems_own(trained, gpt2):
     own, borrowed = (nc.System.load(trained, "cpu", lm=lm).decoder().weights for lm in (None, gpt2))
-    assert (own.features["lm"], borrowed.features["lm"]) == (0.9, 0.25)
+    ratios = [one.features["lm"] / one.features["channel"] for one in (own, borrowed)]
+    assert ratios == pytest.approx([0.9, 2 / 3])
 
 
 @pytest.mark.parametrize("is_too_coarse", [False, True])

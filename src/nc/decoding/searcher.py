@@ -31,7 +31,7 @@ from nc.text.vocabulary import EOS
 
 # Hypotheses that the default search may finish beyond k1, since rescoring may prefer one.
 EXTRA_FINISHED = 3
-_LIGHT = 0.2  # of the direct model's search weight
+_LIGHT = 0.35  # of the direct model's search weight
 _CONSTRAINED_BEAMS = 8  # at least, since hypotheses that have met more or fewer share them
 
 

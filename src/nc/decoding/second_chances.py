@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from nc.decoding.searcher import Searcher
 from nc.protection.layout import Part, Placement, Slot
 from nc.protection.retries import Loss, Retry, has_other_items, word_key
 from nc.scoring.scorer import Scorer
+from nc.selection.confidence import is_doubtful
 from nc.selection.explain import word_log_probs
 from nc.selection.nbest import NBest
 from nc.selection.weights import PLAIN
@@ -20,7 +22,6 @@ from nc.text.sentences import Pairs, Sentences
 # Chosen on validation sets, with the bundled system and with T5.
 _OF_CHANCE = 0.45  # a token is suspect under this share of a random one's log-probability
 _PER_LENGTH = 2.5  # by how much more, for each unit of its part's log length
-_DISTRUSTED = 0.45  # a confidence
 _BEAMS = 2  # for a retry
 
 
@@ -53,7 +54,9 @@ class SecondChances:
         return NBest.concatenate([old, new.rescored_in_batches(self._scorers, self._backend)])
 
     def _losses(self, best: NBest, readings: Sequence[Reading]) -> Iterator[tuple[int, Loss]]:
-        doubts = np.array([(one or 0) < _DISTRUSTED for one in best.confidences()], bool)
+        # The LM has no say in this, since it dislikes any name.
+        translators = replace(best, features={n: best.features[n] for n in ("direct", "channel")})
+        doubts = np.array(list(map(is_doubtful, translators.confidences())), bool)
         # Where the models are confident, it takes more: some token of a long part is unlikely.
         bars = self._suspect - ~doubts * _PER_LENGTH * np.log(best.source_lengths)
         texts = best.pairs.sources.texts(), best.pairs.targets.texts()

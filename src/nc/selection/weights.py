@@ -18,8 +18,8 @@ _UNTUNED = {
     (False, True): {"lm": 0.25, "lenpen": 0.3},
     (False, False): {},
 }
-# An LM of the web knows nothing of the user's text, and would undo most of the channel's gain.
-_WITH_BORROWED_LM = {True: {"channel": 0.75, "lm": 0.25}, False: {"lm": 0.1}}
+# An LM of the web knows nothing of the user's text, so it gets less than the channel does.
+_WITH_BORROWED_LM = {True: {"channel": 1.5, "lm": 1.0, "lenpen": 0.1}, False: {"lm": 0.1}}
 _MOST_IN_SEARCH = 0.5  # of the direct model's weight
 
 
