@@ -47,8 +47,8 @@ def main(*, start: Path, corpus: Path, source: Path, reference: Path, steps: int
         found = system.translate(sources, mode="direct", protect=protect)
         return f"{metric([one.text for one in found], [references]).score:.1f}"
 
-    print("| kind | chrF on its pairs, without | with | validation BLEU | BLEU on real text |")
-    without = {}
+    print("| kind | chrF on its pairs, without | with | bundled | validation BLEU | BLEU on real text |")
+    without, bundled = {}, nc.System.load()
     for kind in [None, *KINDS]:
         rates = {one: SHARE * (one == kind) for one in RATES}
         settings = {"batch_tokens": 1500, "accumulate": 3, "learning_rate": 1e-3, "warmup": 20}
@@ -66,6 +66,7 @@ def main(*, start: Path, corpus: Path, source: Path, reference: Path, steps: int
         cells = (
             without.get(kind, ""),
             own.get(kind, ""),
+            measured(bundled, probes[kind], sacrebleu.corpus_chrf) if kind else "",
             measured(system, valid),
             measured(system, real, protect=True),
         )

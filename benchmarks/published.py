@@ -47,9 +47,14 @@ def ours(system: Path, options: str) -> Translate:
     import logging
 
     import nc
+    from nc.system.config import SystemConfig
 
     logging.disable(logging.WARNING)
-    decoder = nc.System.load(system, "cpu", precision="int8").decoder(**json.loads(options))
+    config, given = SystemConfig.read(system), json.loads(options)
+    # Plain beam search gets the same weights as the peer, and no others.
+    languages = config.model_dump(include={"source_language", "target_language"})
+    alone = SystemConfig(**languages).with_model("direct", str(system / config.models.direct[0]))
+    decoder = nc.System.load(alone if given else system, "cpu").decoder(**given)
     return lambda lines: [one.text for one in decoder(lines)]
 
 

@@ -23,6 +23,7 @@ from nc.system.candidates import scored_lists
 from nc.text.languages import Language
 
 MENDED = [
+    ("März, April, Mai, Juni, Juli, August", r"^March, April, May, June, July, August$"),
     ("Er wohnt in Oberpfaffenhofen.", r"^He lives in Oberpfaffenhofen\.$"),
     ("Torsten Winkelmann", r"^Torsten Winkelmann$"),
     ("Frau Schneidereit zahlt 19,99 € für {item}.", r"Schneidereit .*€19\.99 .*\{item\}"),
@@ -47,15 +48,15 @@ def test_a_line_has_the_same_translation_alone_and_among_others(bundled):
 
 
 def test_a_second_try_has_the_score_of_its_pair(bundled):
-    [best] = bundled.translate([MENDED[0][0]])
-    [reranked] = bundled.rerank([MENDED[0][0]], [[best.text]])
+    [best] = bundled.translate([MENDED[1][0]])
+    [reranked] = bundled.rerank([MENDED[1][0]], [[best.text]])
     assert (best.score, best.confidence) == pytest.approx(
         (reranked.score, reranked.confidence), abs=1e-3
     )
 
 
 def test_explain_says_so_and_no_protect_turns_it_off(cli, tmp_path):
-    flags = ["decode", "-i", toy.write_lines(tmp_path / "de", [MENDED[0][0]])]
+    flags = ["decode", "-i", toy.write_lines(tmp_path / "de", [MENDED[1][0]])]
     shown = cli(*flags, "--explain").out
     assert "a second try won: its names copied" in shown
     assert "lost because it lacks Oberpfaffenhofen" in shown
@@ -74,7 +75,7 @@ def test_a_line_that_is_accounted_for_is_searched_once(bundled, monkeypatch):
 
 
 def test_a_prefix_is_kept(bundled):
-    [best] = bundled.translate([nc.Input(MENDED[0][0], prefix="This man")])
+    [best] = bundled.translate([nc.Input(MENDED[1][0], prefix="This man")])
     assert best.text.startswith("This man")
 
 

@@ -2,7 +2,7 @@
 
 import unicodedata
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from typing import NamedTuple
 
@@ -93,6 +93,9 @@ class Retries:
         is_cut = sum(isinstance(one, Slot) or any(map(str.isalnum, one)) for one in pieces) > 1
         if is_cut and (lost or has_other_items(part.source, loss.translation)):
             yield Retry("the text split at its punctuation", pieces)
+            if _LIST.search(part.source):  # its items may be names, which keep their capitals
+                kept = [p if isinstance(p, str) else replace(p, starts_small=False) for p in pieces]
+                yield Retry("the list split into its items", kept)
 
         terms = {
             word.span(): Span("term", word[0], own)
