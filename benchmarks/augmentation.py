@@ -47,7 +47,7 @@ def main(*, start: Path, corpus: Path, source: Path, reference: Path, steps: int
         found = system.translate(sources, mode="direct", protect=protect)
         return f"{metric([one.text for one in found], [references]).score:.1f}"
 
-    print("| kind | chrF on its pairs, without | with | bundled | validation BLEU | BLEU on real text |")
+    print("| kind | chrF on its pairs, without | with | bundled | validation BLEU | real text |")
     without, bundled = {}, nc.System.load()
     for kind in [None, *KINDS]:
         rates = {one: SHARE * (one == kind) for one in RATES}

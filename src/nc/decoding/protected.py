@@ -16,10 +16,10 @@ from nc.protection.checking import Checker
 from nc.protection.layout import Layout, Part, Placement, Slot
 from nc.protection.notation import Notation
 from nc.protection.placeholders import Placeholder, Placeholders
-from nc.protection.restoring import restored
+from nc.protection.restoring import continued, restored
 from nc.protection.retries import Retries
 from nc.protection.skeleton import Span
-from nc.protection.spelling import LETTERS, Spelling
+from nc.protection.spelling import Spelling
 from nc.protection.splitter import Splitter
 from nc.search.constraints import LexicalConstraint
 from nc.selection.nbest import NBest
@@ -42,14 +42,10 @@ class Reading(NamedTuple):
 
     @classmethod
     def with_placeholders(cls, part: Part, chosen: Sequence[Placeholder]) -> "Reading":
+        # Unlike a term, its placeholder has to come out in the very same case.
+        kinds = ("name" if span.kind == "term" else span.kind for span in part.spans)
         spans = (
-            Span(
-                "name" if span.kind == "term" else span.kind,
-                one.source,
-                one.target,
-                is_legible=True,
-            )
-            for span, one in zip(part.spans, chosen, strict=True)
+            Span(k, one.source, one.target, True) for k, one in zip(kinds, chosen, strict=True)
         )
         return cls(part._replace(spans=tuple(spans)), part, chosen)
 
@@ -59,16 +55,15 @@ class Protector:
 
     def __init__(self, model: Model, source: Language, target: Language, usual: UsualLength):
         assert model.source
-        sides, spelling = (
-            (Notation(source), Notation(target)),
+        sides = Notation(source), Notation(target)
+        spelling, written = (
             Spelling(model.source, source, model.signs),
+            Spelling(model.target, target),
         )
         self.model, self.checker = model, Checker(*sides, model.placeholders)
-        self.translations, self._written = Translations(model), Spelling(model.target, target)
+        self.translations = Translations(model)
         self.placeholders = Placeholders(model, spelling, self.checker, self.translations)
-        self.retries = Retries(
-            spelling, self._written, self.translations, self.placeholders.capacity
-        )
+        self.retries = Retries(spelling, written, self.translations, self.placeholders.capacity)
         self.splitter = Splitter(*sides, spelling, usual, self.placeholders.capacity)
         suspects = [*model.target.digits, *(one.token for one in self.placeholders.taught)]
         self._is_suspect = np.isin(np.arange(len(model.target)), suspects)
@@ -96,9 +91,8 @@ class Protector:
         failed = [i for i in range(len(parts)) if i not in readings]
         for i in failed:
             readings[i] = Reading.with_placeholders(parts[i], self.placeholders.choose(parts[i]))
-        lists.append(
-            (self._search_by_force([readings[i] for i in failed], searcher), np.array(failed))
-        )
+        forced = self._search_by_force([readings[i] for i in failed], searcher)
+        lists.append((forced, np.array(failed)))
         ordered = [readings[i] for i in range(len(parts))]
         sources = _sources([one.part for one in ordered])
         return NBest.concatenate([one.of(sources, numbers) for one, numbers in lists]), ordered
@@ -114,19 +108,9 @@ class Protector:
     def restored(self, slot: Slot, nbest: NBest, row: int) -> str:
         """That hypothesis as the translation of the slot."""
         placement = nbest.placements[row] or Placement(nbest.pairs.targets[row])
-        text = restored(slot, placement, self.model)
-        # A model opens any text as a sentence.
-        first = slot.starts_small and LETTERS.match(text)
-        is_span = any(one.target[0] == 0 for one in placement.anchors)
-        if (
-            not first
-            or is_span
-            or slot.is_all_caps
-            or (first[0] in slot.part.source and not self._written.is_word(first[0].lower()))
-            or self._written.has_capital(first[0])
-        ):
-            return text
-        return text[0].lower() + text[1:]
+        if slot.starts_small and not slot.is_all_caps:
+            placement = continued(placement, slot.part.source, self.retries.target)
+        return restored(slot, placement, self.model)
 
     def checked(self, nbest: NBest, parts: Sequence[Part]) -> NBest:
         """With a placement for each hypothesis that has anything to check."""
@@ -184,11 +168,8 @@ def _as_it_is(part: Part) -> Part | None:
 def _with_terms_written_in(part: Part) -> Part | None:
     """A model tends to copy a word of the target language, and to put it where it belongs."""
     spans = (one._replace(source=one.target) if one.kind == "term" else one for one in part.spans)
-    return (
-        _as_it_is(read)
-        if part.spans and (read := part._replace(spans=tuple(spans))) != part
-        else None
-    )
+    read = part._replace(spans=tuple(spans))
+    return _as_it_is(read) if read != part else None
 
 
 class ProtectedLine(NamedTuple):

@@ -27,19 +27,15 @@ _BEAMS = 2  # for a retry
 
 class SecondChances:
     def __init__(
-        self,
-        protector: Protector,
-        scorers: Mapping[str, Scorer],
-        backend: Backend,
+        self, protector: Protector, scorers: Mapping[str, Scorer], backend: Backend
     ) -> None:
-        self._protector, self._scorers = protector, scorers
-        self._backend = backend
+        self._protector, self._scorers, self._backend = protector, scorers, backend
         quick = DecodingOptions(mode="direct", beam=_BEAMS)
         self._searcher = Searcher({"direct": scorers["direct"]}, PLAIN, quick, backend)
         self._suspect = -_OF_CHANCE * math.log(len(protector.model.source or ()))
 
     def added_to(self, nbest: NBest, best: NBest, readings: Sequence[Reading]) -> NBest:
-        """They are scored against the same source as the others, so the weights decide."""
+        """`nbest` with them, scored against the same sources. `best` has each one's winner."""
         losses, retries = dict(self._losses(best, readings)), self._protector.retries
         if not losses:
             return nbest

@@ -8,7 +8,7 @@ import regex
 from nc.models.model import Model
 from nc.protection.alignment import similarity
 from nc.protection.layout import Place, Placement, Slot, TagPair, blanked
-from nc.protection.spelling import WORD
+from nc.protection.spelling import LETTERS, WORD, Spelling
 
 _CHANCE = 0.01  # the similarity of any two words, so that the diagonal decides if nothing else does
 _DIAGONAL = 4.0
@@ -33,6 +33,16 @@ def restored(slot: Slot, placement: Placement, model: Model) -> str:
         projection.align(placement, model)
         projection.place(slot.tags, range(len(projection.source.texts)), range(len(words.texts)))
     return projection.text({one.target[0] for one in anchors if not one.is_word})
+
+
+def continued(placement: Placement, source: str, written: Spelling) -> Placement:
+    """Without the capital that it has only because a model opens any text as a sentence."""
+    text, first = placement.text, LETTERS.match(placement.text)
+    if not first or any(one.target[0] == 0 for one in placement.anchors):
+        return placement
+    is_copied = first[0] in source and not written.is_word(first[0].lower())
+    is_kept = is_copied or written.has_capital(first[0])
+    return placement if is_kept else placement._replace(text=text[0].lower()[0] + text[1:])
 
 
 class _Words:
