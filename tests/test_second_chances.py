@@ -16,7 +16,9 @@ from nc.evaluation.metrics import Metric
 from nc.evaluation.trials import Trials, best_region
 from nc.protection.inflection import Inflection, analogous
 from nc.protection.layout import Part
-from nc.protection.retries import Loss, has_other_items, word_key
+from nc.protection.placeholders import Placeholder
+from nc.protection.retries import Loss, Retries, Retry, has_other_items, word_key
+from nc.protection.skeleton import Span
 from nc.protection.spelling import Spelling
 from nc.selection.features import FeatureSet
 from nc.system.candidates import scored_lists
@@ -184,6 +186,11 @@ def test_forms_go_by_analogy_and_an_unknown_language_has_none():
         ("Brot, Milch, Käse, Eier und Wein", "bread, cheese, eggs and wine", True),
         ("Brot, Milch, Käse, Eier und Wein", "bread, milk, cheese, eggs, and wine", False),
         ("Ja, ich weiß, dass du denkst, er kommt, oder?", "Yes, I know you think so.", False),
+        (
+            "Er bat uns am Abend noch sehr, ihm Brot, Milch, Käse, Wein aus der Stadt zu holen",
+            "He asked for bread, milk, cheese, wine",
+            False,
+        ),
         ("Salz, Mehl, Öl, 1,5 Liter", "salt, flour, oil, 1.5 litres", False),
         ("apples, pears, plums, figs", "苹果、梨、李子、无花果", False),
     ],
@@ -235,3 +242,17 @@ def test_with_one_vocabulary_only_the_target_language_is_offered_as_it_is(line, 
         ).of(loss)
     ]
     assert ("the text as it is" in ways) == is_offered
+
+
+def test_a_placeholder_that_comes_out_twice_in_any_case_is_a_fault():
+    placeholders = toy.protector("de", "en").placeholders
+    part = Part(("Das ist ", "."), (Span("name", "Kiez", "Kiez"),))
+    chosen = [Placeholder("Tom", "Tom", 0)]
+    assert not placeholders.filled(part, chosen, "That is Tom tomorrow.").fault
+    assert placeholders.filled(part, chosen, "That is Tom, a tom.").fault
+
+
+def test_a_retry_that_rambles_is_dropped(bundled, monkeypatch):
+    rambling = "He lives in Oberpfaffenhofen" + ", and he lives" * 5
+    monkeypatch.setattr(Retries, "of", lambda self, loss: [Retry("rambling", [rambling])])
+    assert bundled.translate([MENDED[1][0]])[0].text != rambling

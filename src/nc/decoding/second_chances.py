@@ -43,8 +43,9 @@ class SecondChances:
         texts = self._translated([retry for _, retry in tried])
         found: dict[tuple[int, str], Placement] = {}
         for (owner, retry), text in zip(tried, texts, strict=True):
-            placement = self._protector.placed(readings[owner], text)
-            if not placement.fault and text != losses[owner].translation:
+            if not (text and losses[owner].is_worth_trying(text)):
+                continue
+            if not (placement := self._protector.placed(readings[owner], text)).fault:
                 found.setdefault((owner, text), placement._replace(retry=retry.way))
         old, new = _least_faulty([nbest, self._listed(nbest.pairs.sources, found)], losses)
         return NBest.concatenate([old, new.rescored_in_batches(self._scorers, self._backend)])
@@ -69,14 +70,23 @@ class SecondChances:
                 yield owner, loss._replace(copies=self._protector.retries.copies(loss))
 
     def _translated(self, retries: Sequence[Retry]) -> Iterator[str]:
+        """Nothing for one in which a piece has a fault."""
         protector, rows = self._protector, dict[Part, int]()
         for slot in (one for retry in retries for one in retry.pieces if isinstance(one, Slot)):
             rows.setdefault(slot.part, len(rows))
         best = protector.search(list(rows), self._searcher)[0].best(PLAIN)
+        faulty = {
+            part for part, one in zip(rows, best.placements, strict=True) if one and one.fault
+        }
         for retry in retries:
-            yield "".join(
-                one if isinstance(one, str) else protector.restored(one, best, rows[one.part])
-                for one in retry.pieces
+            is_faulty = any(isinstance(one, Slot) and one.part in faulty for one in retry.pieces)
+            yield (
+                ""
+                if is_faulty
+                else "".join(
+                    one if isinstance(one, str) else protector.restored(one, best, rows[one.part])
+                    for one in retry.pieces
+                )
             )
 
     def _listed(self, sources: Sentences, found: Mapping[tuple[int, str], Placement]) -> NBest:

@@ -88,7 +88,13 @@ class Placeholders:
         source, places = part.with_words([one.source for one in chosen])
         # A program fills "%s" and "%d" in by their order, so they have to keep it.
         ordered = [i for i, span in enumerate(part.spans) if _UNNUMBERED.search(span.source)]
-        written, position, anchors, fault, in_order = "", 0, [], "", iter(ordered)
+        written, position, anchors, in_order = "", 0, [], iter(ordered)
+        stray = set(LETTERS.findall(rest.title())) - set(
+            LETTERS.findall("".join(part.texts).title())
+        )
+        fault = "it repeats a placeholder" * any(
+            o.target in stray for o in chosen if o.target in _NAMES
+        )
         for start, end, own in sorted(found):
             span = part.spans[i := next(in_order) if own in ordered else own]
             fault = fault or "it changes the order of placeholders" * (i != own)

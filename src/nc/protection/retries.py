@@ -24,6 +24,8 @@ _FOREIGN = 0.7  # the target vocabulary's pieces for each of the source one's, a
 _COMMA = regex.compile(r"[,،](?!\d)|[，、]")
 _SEPARATORS = regex.compile(r"(?<= )[>|/](?= )")
 _LIST = regex.compile(r"(?:[,،] [^\s,،]++){2}[,،] ")  # two items in a row are single words
+_WORDS_AN_ITEM = 3
+_RAMBLING = 1.5  # times the length of both the source and its best translation
 _MOST_DEMANDED = 2  # with more, a translation is past mending
 
 
@@ -40,6 +42,11 @@ class Loss(NamedTuple):
     words: Collection[str]  # by their `word_key`
     is_doubtful: bool
     copies: Sequence[str] = ()  # what has to come out as it is
+
+    def is_worth_trying(self, translation: str) -> bool:
+        """A search that can't place what it has to may write on until its limit."""
+        longest = _RAMBLING * max(len(self.translation), len(self.part.source) + len("the "))
+        return translation != self.translation and len(translation) <= longest
 
     def faults(self, translation: str) -> int:
         """How much a translation lacks of what can be checked without a model."""
@@ -168,9 +175,11 @@ def has_other_items(source: str, translation: str) -> bool:
     """Whether a list or a menu lost or gained one. The channel may guess it, and so miss that."""
     if any(translation.count(one) != source.count(one) for one in _SEPARATORS.findall(source)):
         return True
-    if not _LIST.search(source):
+    commas = len(_COMMA.findall(source))
+    # In a longer sentence, some commas part clauses, and those needn't carry over.
+    if not _LIST.search(source) or source.count(" ") > _WORDS_AN_ITEM * commas:
         return False
-    added = len(_COMMA.findall(translation)) - len(_COMMA.findall(source))
+    added = len(_COMMA.findall(translation)) - commas
     may_have_and = " " in source.rpartition(", ")[2]  # before which English may put one more
     return not 0 <= added <= may_have_and
 
