@@ -81,8 +81,9 @@ def test_a_prefix_is_kept(bundled):
     assert best.text.startswith("This man")
 
 
-def test_any_system_gets_them():
+def test_any_system_gets_them(monkeypatch):
     """This one has random weights, one vocabulary and no lexicon."""
+    monkeypatch.setattr("nc.protection.retries._RAMBLING", 10)
     system = toy.random_system(toy.letters("abcdefghijklmnopqrstuvwxyzABC,▁"))
     [best] = system.translate(["abc Bcad, cab"], explain=True)
     assert "Bcad" in best.text

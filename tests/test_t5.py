@@ -183,3 +183,12 @@ def test_fitting_a_lexicon_in_int8_leaves_the_stored_weights_alone(cli, tmp_path
     system = nc.System.load(convert(cli, tmp_path, "t5"), "cpu", precision="float32")
     stored = system.models.direct[0].network.encoder.blocks[0].feed_forward.up.weight
     assert stored.equal(model.encoder.block[0].layer[1].DenseReluDense.wi.weight)
+
+
+def test_its_lexicon_takes_no_part_in_the_search(cli, tmp_path):
+    write_t5(tmp_path, "t5")
+    system = nc.System.load(convert(cli, tmp_path, "t5"), "cpu")
+    with mock.patch("nc.decoding.searcher.LexiconScorer.start") as start:
+        assert system.translate(SOURCES[1:2])[0].text
+    assert system.models.direct[0].lexicon
+    assert not start.called

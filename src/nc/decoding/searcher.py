@@ -52,13 +52,16 @@ class Searcher:
         self._options, self._backend = options, backend
         self.vocabulary = direct.model.target
         is_online, is_exact = options.mode == "online", options.mode == "exact"
-        self._lexicon = direct.model.lexicon if is_online and "channel" in others else None
+        lexicon = direct.model.lexicon if is_online and "channel" in others else None
+        # With one vocabulary for both languages, a lexicon leads a search towards copying.
+        self._lexicon = None if direct.model.network.shape.tied_source else lexicon
         self._lm = self._on_our_tokens("lm") if is_online or is_exact else None
         unscored = {name: one for name, one in others.items() if not (name == "lm" and self._lm)}
         self._prefix_rescorers, self._rescorers = (unscored, {}) if is_exact else ({}, unscored)
-        # Pruning is for finding one winner. Each model that counts needs its say on prefixes.
+        # Pruning is for finding one winner. Each model that counts needs its say on prefixes,
+        # though a model with one vocabulary was measured to do without the channel's.
         weights = search_weights.features
-        unheard = self._rescorers.keys() - ({"channel"} if self._lexicon else set())
+        unheard = self._rescorers.keys() - ({"channel"} if lexicon else set())
         prunes = options.mode in ("online", "direct") and (options.nbest or 1) == 1
         prunes = prunes and all(
             name == "lm" and weights[name] <= _LIGHT * weights["direct"] for name in unheard
