@@ -82,7 +82,7 @@ def main(
     prompt: str,
     source: Path,
     reference: Path,
-    lines: int = 200,
+    lines: int = 1000,
     batch: int = 16,
     runs: int = 1,
 ) -> None:
