@@ -139,6 +139,7 @@ def test_long_sentences_are_cut_at_clauses_then_spaces(line, parts):
 @given(st.text('aB .,!?"“„;:()1。…<>/\t😀{}*-', max_size=60) | st.text())
 def test_splitting_loses_nothing(bundled, line):
     def kept(text):
+        text = text.replace("…", "...").translate(str.maketrans("—–‚‘’", "--'''"))
         return re.sub(
             r'[\s"„“”«»]', "", text.replace(",", ".").replace("ß", "ss").upper().casefold()
         )

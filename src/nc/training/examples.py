@@ -10,7 +10,7 @@ from torch import Tensor
 
 from nc.corpus.prepared import Corpus
 from nc.models.config import Role
-from nc.text.batches import Padded, by_length
+from nc.text.batches import Padded, Ragged, by_length
 from nc.text.vocabulary import EOS
 from nc.training.augmenting import Augmenter, Kind, Side
 
@@ -64,17 +64,24 @@ class Examples:
             for taken, index in itertools.islice(batches, skipped, None):
                 yield index, Position(epoch, taken)
 
+    def augmented(self, index: np.ndarray, step: int) -> list[Ragged]:
+        """Each side of a whole batch, which is the same on every rank."""
+        if self._augmenter:
+            return self._augmenter(index, step << 32 | int(index[0]))
+        return [side.sentences.take(index) for side in self._sides]
+
     def batch(
         self,
         index: np.ndarray,
         device: torch.device,
         prefix_share: float = 0.0,
+        sides: list[Ragged] | None = None,
     ) -> Batch:
-        """`prefix_share` of what the model reads is cut short, as online search shows it."""
-        sides = [side.sentences for side in self._sides]
-        if self._augmenter:
-            sides = self._augmenter(index, int(index[0]) + torch.initial_seed())
-            index = np.arange(len(sides[0]))
+        """These rows of the corpus, or of augmented `sides`.
+
+        `prefix_share` of what the model reads is cut short, as online search shows it.
+        """
+        sides = sides or [side.sentences for side in self._sides]
         source = sides[0].padded(index) if self.read else None
         target = sides[-1].padded(index, self._backwards)
         if source and prefix_share:

@@ -145,14 +145,14 @@ class Trainer:
         torch.manual_seed(int(seed[0]))
         # Where batches don't go round evenly, they are cut into shares that do.
         cuts = count // math.gcd(count, len(indices))
-        shares = [index[cut::cuts] for index in indices for cut in range(cuts)][
-            ranks.rank() :: count
-        ]
+        shares = [(index, cut) for index in indices for cut in range(cuts)][ranks.rank() :: count]
         total = torch.zeros((), device=self._device)
-        for number, share in enumerate(shares, 1):
+        for number, (index, cut) in enumerate(shares, 1):
+            sides = self._examples.augmented(index, step)
+            share = np.arange(cut, len(sides[0]), cuts)
             # An empty share still takes part in the exchange, with a sentence of no weight.
-            index, weight = (share, 1 / tokens) if len(share) else (indices[0][:1], 0.0)
-            batch = self._examples.batch(index, self._device, settings.prefix_share)
+            rows, weight = (share, 1 / tokens) if len(share) else (np.arange(1), 0.0)
+            batch = self._examples.batch(rows, self._device, settings.prefix_share, sides)
             is_silent = count > 1 and number < len(shares)
             with self._loss.no_sync() if is_silent else nullcontext():  # type: ignore[operator]
                 loss = self._loss(batch, self._examples is self._turned) * weight
