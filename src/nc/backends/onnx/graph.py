@@ -2,6 +2,7 @@
 
 import importlib.util
 import runpy
+import weakref
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -40,17 +41,18 @@ class Graph:
         for domain, version in _OPERATOR_SETS.items():
             self._model.opset_import.add(domain=domain, version=version)
         self._graph = self._model.graph
-        # Holding each tensor keeps its id from being used again.
-        self._variables: dict[int, tuple[str, Tensor]] = {}
+        # Weakly, since all of a wide network's activations together take gigabytes.
+        self._variables: dict[int, tuple[str, weakref.ref[Tensor]]] = {}
         self._constants: dict[object, tuple[str, object]] = {}
         self._made: dict[object, list[str]] = {}
 
     def varies(self, tensor: object) -> bool:
         """Whether it depends on the graph's inputs."""
-        return id(tensor) in self._variables
+        bound = self._variables.get(id(tensor))  # or an earlier tensor had that id
+        return tensor is not None and bound is not None and bound[1]() is tensor
 
     def bind(self, tensor: Tensor, name: str) -> None:
-        self._variables[id(tensor)] = name, tensor
+        self._variables[id(tensor)] = name, weakref.ref(tensor)
 
     def input(self, tensor: Tensor) -> str:
         """Every axis may have another size in each run."""
