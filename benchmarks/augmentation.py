@@ -6,10 +6,12 @@ import tempfile
 from pathlib import Path
 
 import cyclopts
+import numpy as np
 import sacrebleu
 
 import nc
 from nc.backends import choose_backend
+from nc.corpus.mixture import Weighted
 from nc.corpus.prepared import Corpus
 from nc.system.config import SystemConfig
 from nc.training.augmenting import RATES, Side
@@ -31,7 +33,7 @@ def main(*, start: Path, corpus: Path, source: Path, reference: Path, steps: int
         sides = [
             Side(prepared.vocabulary(n), prepared.sentences(split, n)) for n in ("source", "target")
         ]
-        return [side.texts(range(len(sides[0].sentences))) for side in sides]
+        return [side.texts(np.arange(len(sides[0].sentences))) for side in sides]
 
     valid = list(zip(*texts("valid"), strict=True))
     real = list(
@@ -54,7 +56,7 @@ def main(*, start: Path, corpus: Path, source: Path, reference: Path, steps: int
         settings = {"batch_tokens": 1500, "accumulate": 3, "learning_rate": 1e-3, "warmup": 20}
         settings |= {"steps": steps, "validate_every": steps, "augment": rates}
         with tempfile.TemporaryDirectory() as folder:
-            run = Run(Path(folder) / "direct", Training.parse(settings), corpus, start)
+            run = Run(Path(folder) / "direct", Training.parse(settings), [Weighted(corpus)], start)
             run.train(choose_backend("cpu"))
             languages = prepared.summary.model_dump(include={"source_language", "target_language"})
             system = nc.System.load(SystemConfig(**languages).with_model("direct", str(run.result)))

@@ -201,7 +201,7 @@ def test_bad_input_leaves_the_output_alone(cli, trained, tmp_path):
         ('"lm.safetensors"', '"channel.safetensors"', "the lm role needs a language model"),
         ('"direct.safetensors"', '"r2l.safetensors"', "is a right-to-left model"),
         ('"lm.safetensors"', '"../lm.safetensors"', "outside the system's folder"),
-        ("format = 2", "format = 3", "has format 3"),
+        ("format = 3", "format = 4", "has format 4"),
         ("channel =", "chanel =", "did you mean 'channel'"),
         ("[models]", "[models", "not valid TOML"),
     ],

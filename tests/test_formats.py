@@ -82,7 +82,7 @@ def test_tuning_keeps_comments_and_other_weights(cli, data, edited):
     for _ in range(2):  # from format 1, and then from the current one
         cli("tune", "--system", edited, *text, "--mode", "direct", "--trials", 10)
         written = (edited / "system.toml").read_text()
-        assert written.startswith("# Ours, from May.\nformat = 2\n")
+        assert written.startswith("# Ours, from May.\nformat = 3\n")
         assert "tokens = 6  # short lines" in written
         assert written.count("# tuned by hand") == written.count("# The next ones came") == 1
         after = SystemConfig.read(edited)

@@ -12,6 +12,7 @@ import toy
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import nc
+from nc.corpus.mixture import Mixture, Weighted
 from nc.corpus.prepared import Corpus
 from nc.models.network import Transformer
 from nc.storage import tensor_file
@@ -186,14 +187,14 @@ def test_our_recipes_describe_networks(name):
 
 def test_an_epoch_holds_each_pair_once_and_r2l_reads_backwards(trained):
     corpus = Corpus(next(trained.parent.glob("system.work/corpus-*")))
-    examples, seen = Examples(corpus, "train", "r2l"), []
+    examples, seen = Examples(Mixture([Weighted(corpus.folder)]), "train", "r2l"), []
     for index, position in examples.shuffled(300, 1, Position()):
         if position.epoch:
             break
         seen += index.tolist()
     assert sorted(seen) == list(range(1500)) != seen
-    assert Examples(corpus, "train", "lm").size > 2900
-    target = examples.batch(np.arange(3), torch.device("cpu")).target.tolist()
+    assert Examples(Mixture([Weighted(corpus.folder)]), "train", "lm").size > 2900
+    target = examples.batch(examples.sides(np.arange(3)), torch.device("cpu")).target.tolist()
     expected = [" ".join(text.split()[::-1]) for text in toy.pairs(3)[1]]
     assert list(map(corpus.vocabulary("target").decode, target)) == expected
 

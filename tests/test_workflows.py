@@ -12,14 +12,15 @@ import toy
 
 import nc
 from nc.backends import Backend, choose_backend
-from nc.corpus.prepare import Preparer
+from nc.corpus.mixture import Weighted
 from nc.corpus.prepared import Corpus
 from nc.decoding.decoder import Decoder
 from nc.models.model import Model
 from nc.storage import tensor_file
 from nc.training.recipe import Recipe, Training
-from nc.workflows import back_translation, schedule, selection
-from nc.workflows.plan import Plan
+from nc.training.settings import Pace, Situation, settings_of
+from nc.workflows import back_translation, choosing, plan, schedule
+from nc.workflows.texts import Texts
 from nc.workflows.workspace import Workspace
 
 
@@ -42,6 +43,11 @@ def built(text, tmp_path_factory):
     return out, done.stderr
 
 
+def own_corpus(built):
+    corpora = built[0].with_suffix(".work").glob("corpus-*")
+    return next(one for one in corpora if "mono" in Corpus(one).summary.kept)
+
+
 def build(text, out):
     return ["build", "--recipe", text / "recipe.toml", "--data", text, "--out", out, "--threads", 1]
 
@@ -55,10 +61,8 @@ def test_build_plans_first_back_translates_and_shares_no_corpus(built):
         "system.toml",
         *(f"{n}.safetensors" for n in ("direct", "channel", "lm")),
     }
-    [made] = out.with_suffix(".work").glob("back-translated-*/train.source")
-    tagged = [line.startswith("¤") for line in made.read_text("utf-8").splitlines()]
-    assert any(tagged)
-    assert not any(tagged[:500])
+    [made] = out.with_suffix(".work").glob("text-back-translated-[!v]*/source")
+    assert all(line.startswith("¤") for line in made.read_text("utf-8").splitlines())
     assert "500 training pairs" in (out / "card.md").read_text()
     assert nc.System.load(out).translate(["drei eins vier"])[0].text == "three one four"
 
@@ -80,7 +84,7 @@ def test_a_build_that_is_stopped_at_each_stage_ends_as_an_unbroken_one(
         (schedule.Run, "train", 2),
         (Decoder, "__call__", 3),
         (schedule.Run, "train", 4),
-        (selection.Validator, "_keeps", 2),
+        (choosing._Contest, "enter", 2),
     ]:
         monkeypatch.setattr(back_translation, "_LINES_AT_ONCE", 300)
         stop_at_call(*stop)
@@ -130,15 +134,14 @@ def test_runs_side_by_side_keep_to_their_time_and_end_with_their_parent(text, tm
 
 
 def test_one_network_learns_both_directions_and_starts_the_channel(built, tmp_path):
-    corpus = min(
-        built[0].with_suffix(".work").glob("corpus-*"),
-        key=lambda one: len(Corpus(one).sentences("train", "source")),
-    )
+    corpus = own_corpus(built)
     recipe = Recipe.parse(tomllib.loads(toy.RECIPE))
 
     def trained(name, changes, **how):
-        settings = recipe.settings(name, Corpus(corpus).summary, "cpu", changes)
-        (run := schedule.Run(tmp_path / name, settings, corpus, **how)).train(toy.PLAIN)
+        settings = settings_of(
+            recipe.given(name) | changes, Situation(Corpus(corpus).summary, "cpu")
+        )
+        (run := schedule.Run(tmp_path / name, settings, [Weighted(corpus)], **how)).train(toy.PLAIN)
         return run.result
 
     both = trained("direct", {"steps": 500}, both_ways=True)
@@ -154,12 +157,15 @@ def test_one_network_learns_both_directions_and_starts_the_channel(built, tmp_pa
     ("minutes", "has_own", "expected"), [(1, False, 0.1), (1, True, 0.2), (99, False, 0.2)]
 )
 def test_a_budget_that_is_too_short_to_overfit_in_gets_light_dropout(
-    built, tmp_path, minutes, has_own, expected
+    built, minutes, has_own, expected
 ):
-    corpus = next(built[0].with_suffix(".work").glob("corpus-*"))
-    run = schedule.Run(tmp_path / "direct", Training(dropout=0.2), corpus)
-    job = schedule.Job(run, keeps_dropout=has_own)
-    assert schedule._sized(job, [job], {"direct": 10.0}, minutes).settings.dropout == expected
+    summary = Corpus(own_corpus(built)).summary
+    given = {"role": "direct", "preset": "small"} | ({"dropout": 0.2} if has_own else {})
+    situation = Situation(summary, "cpu", pace=Pace(minutes, 6 * minutes, 2, 1))
+    assert settings_of(given, situation).dropout == expected
+    for begun in (0.1, 0.2):  # a run goes on as it began, whatever its pace is now
+        resumed = settings_of(given, situation._replace(begun={"dropout": begun}))
+        assert resumed.dropout == (0.2 if has_own else begun)
 
 
 def test_adapt_teaches_a_weak_direct_model_from_target_text_alone(
@@ -173,24 +179,26 @@ def test_adapt_teaches_a_weak_direct_model_from_target_text_alone(
     flags = ["adapt", "--system", copied, "--mono", data / "mono.en", "--steps", 200]
     flags += ["--valid-source", data / "valid.de", "--valid-target", data / "valid.en"]
     result = cli(*flags, "--out", tmp_path / "out")
-    rows = [row.split(" | ") for row in result.err.splitlines() if row.endswith("kept |")]
-    assert [row[0][2:] for row in rows] == [
+    rows = toy.stages(result.err)
+    assert [row[0] for row in rows] == [
         "the original system",
-        "lm adapted",
         "back-translation",
         "channel adapted",
-        "lexicon refitted",
+        "lm adapted",
         "tuned",
+        "with the original for other text",
     ]
-    kept = [float(row[2]) for row in rows if row[3] == "kept |"]
+    kept = [float(row[2]) for row in rows[:-1] if row[4] == "kept"]
     assert kept == sorted(kept)
-    assert rows[2][3] == "kept |"
-    assert float(rows[2][1]) > float(rows[0][1]) + 5
+    assert rows[1][4] == "kept"
+    assert float(rows[1][1]) > float(rows[0][1]) + 5
     adapted = nc.System.load(tmp_path / "out")
     assert (tmp_path / "out.work/direct-2-fine-tuned/model.safetensors").exists()
     assert adapted.models.parts == toy_system.models.parts
     assert contents(copied) == before
-    assert "¤" not in next(tmp_path.glob("out.work/back-*/train.source")).read_text("utf-8")
+    assert "¤" not in next(tmp_path.glob("out.work/text-back-translated-[!v]*/source")).read_text(
+        "utf-8"
+    )
     assert "another folder" in cli.refuses(*flags, "--out", copied)
 
 
@@ -287,42 +295,50 @@ def test_build_fine_tunes_every_translator_by_one_table_of_the_recipe(cli, text,
     assert len(nc.System.load(tmp_path / "out").models.direct) == 2
 
 
+def costs(seconds_a_line):
+    return [
+        plan.DecodingCost("back-translate {} lines", 120_000, 1, 0.15, 1.3, 0.00025),
+        plan.TrainingCost("train", 1, 1, seconds_a_line),
+        plan.DecodingCost("tune on {}", 1000, 20, 0.25, 90, 0.015),
+    ]
+
+
 def test_a_plan_leaves_the_host_its_time_however_fast_training_is():
-    plan = Plan.make({"train": 1}, 1e12, 15, 1000, 120_000, budget=10)
-    assert plan.minutes["back-translate 120,000 lines"] == pytest.approx(0.5)
-    assert sum(plan.minutes.values()) == pytest.approx(10)
+    planned = plan.planned(costs(1e-9), budget=10)
+    assert planned[0] == ("back-translate 120,000 lines", pytest.approx(0.5), 120_000)
+    assert sum(one.minutes for one in planned) == pytest.approx(10)
+
+
+def test_a_budget_that_is_too_short_gets_the_smallest_plan():
+    first, training, last = plan.planned(costs(1.0), budget=0.1)
+    assert (first.lines, last.lines, training.minutes) == (1, 20, pytest.approx(0.02))
 
 
 @pytest.mark.parametrize(("elapsed", "expected"), [(0, 8), (11, 8), (13, 6), (60, 4)])
 def test_the_last_training_makes_up_for_a_late_start(elapsed, expected):
-    plan = Plan({"first": 10, "back-translate": 1, "last": 8, "tune": 1}, 100, 100, is_budget=True)
-    assert (plan.of("first", elapsed), plan.of("last", elapsed)) == (10, expected)
+    steps = [("first", 10), ("back-translate", 1, 100), ("last", 8), ("tune", 1, 100)]
+    planned = [plan.Allowance(*step) for step in steps]
+    assert [plan.in_time(planned, i, elapsed).minutes for i in range(4)] == [10, 1, expected, 1]
 
 
 @pytest.mark.parametrize(("preset", "lanes"), [("small", 2), ("big", 1)])
 def test_big_models_train_one_after_another(built, tmp_path, preset, lanes):
-    corpus = next(built[0].with_suffix(".work").glob("corpus-*"))
-    jobs = [
-        schedule.Job(schedule.Run(tmp_path / name, Training(preset=preset), corpus))
-        for name in "ab"
-    ]
-    assert len(schedule.Phase(jobs, choose_backend("cpu", 2), has_budget=True).lanes) == lanes
+    corpora = [Weighted(own_corpus(built))]
+    runs = [schedule.Run(tmp_path / name, Training(preset=preset), corpora) for name in "ab"]
+    assert schedule.Lanes(runs, [1, 1], choose_backend("cpu", 2), has_budget=True).count == lanes
 
 
 @pytest.mark.parametrize(("most", "expected"), [(99, [99]), (70, [70]), (7, [7]), (297, [100] * 3)])
-def test_as_many_lines_are_back_translated_as_were_planned(text, tmp_path, most, expected):
-    (tmp_path / "mono.en").write_text(
-        "".join(f"{line} {i}\n" for i, line in enumerate(toy.pairs(100, 5)[1]))
-    )
-    data = Recipe.parse(tomllib.loads(toy.RECIPE)).data.in_folder(text)
-    data = data.model_copy(update={"mono": [str(tmp_path / "mono.en")]})
-    work, reverse = Workspace(tmp_path / "out"), mock.Mock()
-    reverse().decoder.return_value = lambda lines, _: [mock.Mock(text=line) for line in lines]
-    preparer = Preparer(work.reader(Recipe(data=data)), Recipe().prepare, None)
-    with mock.patch.object(work, "prepare"):
-        back_translation.back_translated_corpus(
-            work, preparer, reverse, tmp_path / "mono.en", None, most
-        )
+def test_as_many_lines_are_back_translated_as_were_planned(text, trained, tmp_path, most, expected):
+    toy.write_lines(tmp_path / "mono.en", (f"{x} {i}" for i, x in enumerate(toy.pairs(100, 5)[1])))
+    recipe = Recipe.parse(tomllib.loads(toy.RECIPE))
+    data = recipe.data.in_folder(text).model_copy(update={"mono": [str(tmp_path / "mono.en")]})
+    work = Workspace(tmp_path / "out")
+    job = mock.Mock(work=work, texts=Texts(recipe.model_copy(update={"data": data}), work))
+    with mock.patch.object(back_translation, "reverse_system") as reverse:
+        reverse().decoder.return_value = lambda lines, _: [mock.Mock(text=line) for line in lines]
+        step = back_translation.BackTranslate(trained / "channel.safetensors")
+        step.run(job, plan.Allowance("", 1, most))
     made = [file.read_text().splitlines() for file in work.folder.glob("back-*/?.txt")]
     assert list(map(len, made)) == expected
     assert int(made[0][-1].split()[-1]) > 80

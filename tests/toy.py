@@ -82,6 +82,12 @@ def write_corpus(folder, size=1500):
     return folder
 
 
+def stages(log):
+    """The cells of each row of a job's closing table."""
+    rows = (row for row in log.splitlines() if row.endswith("kept |"))
+    return [[cell.strip() for cell in row.split("|")[1:-1]] for row in rows]
+
+
 def command(*arguments):
     return [sys.executable, "-m", "nc", *map(str, arguments)]
 

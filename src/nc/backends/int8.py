@@ -7,11 +7,11 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
 from nc.models.ops import primitive
+from nc.text.vocabulary import zipf_ids
 
 Result = TypeVar("Result")
 
@@ -60,9 +60,8 @@ class Int8Linear(nn.Module):
 
 
 def calibration_ids(vocabulary_size: int) -> list[list[int]]:
-    """Words in no order show a network's large inputs as well as sentences do. Zipf's law holds."""
-    logs = np.random.default_rng(0).uniform(np.log(2), np.log(vocabulary_size), _CALIBRATION)
-    return np.exp(logs).astype(int).tolist()
+    """Words in no order show a network's large inputs as well as sentences do."""
+    return zipf_ids(vocabulary_size, *_CALIBRATION)
 
 
 def quantise(

@@ -22,7 +22,7 @@ _VERBS = {
     "serve": "Translate over HTTP, for LibreTranslate's clients and a web page.",
     "score": "Give each model's log-probability of sentence pairs.",
     "rerank": "Choose among candidates from another engine.",
-    "adapt": "Adapt a system to your domain, with monolingual text.",
+    "adapt": "Adapt a system to your domain, with a translation memory or other text.",
     "build": "Prepare, train and tune a whole system.",
     "prepare": "Turn text into a corpus for training.",
     "train": "Train one model and add it to a system.",

@@ -2,9 +2,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from nc.cli.flags import DataFlags
-from nc.cli.train import Minutes, TrainingFlags, print_decode_command, print_stages
+from nc.cli.train import KeptGlossary, Minutes, TrainingFlags, print_decode_command
 from nc.system.config import SystemConfig, located
-from nc.workflows import build as workflow
+from nc.workflows import adapt as workflow
 
 
 def adapt(
@@ -12,12 +12,13 @@ def adapt(
     out: Path,
     system: Path | None = None,
     minutes: Minutes = None,
+    glossary: KeptGlossary = None,
     text: DataFlags = DataFlags(),
     training: TrainingFlags = TrainingFlags(),
 ) -> None:
-    """Make a new system for a domain, of its --mono text and a small validation set.
+    """Make a new system for a domain, of its --pairs, its --mono text, or both.
 
-    Pairs of the domain help too, if there are any. The same command again does only what is left.
+    It translates other text as the original does. The same command again does only what is left.
 
     Parameters
     ----------
@@ -26,11 +27,10 @@ def adapt(
     system
         The system to start from. By default, the bundled German to English one.
     """
-    backend, overrides = training.set_up()
     config = SystemConfig.read(original := located(system))
     text = replace(
         text, source_language=config.source_language, target_language=config.target_language
     )
     recipe = text.recipe(training.recipe)
-    print_stages(workflow.adapt(original, recipe, out, backend, overrides, minutes))
+    workflow.adapt(original, training.request(recipe, out, minutes, glossary))
     print_decode_command(out)

@@ -1,7 +1,7 @@
 from pathlib import Path
 
 from nc.cli.flags import DataFlags
-from nc.cli.train import Minutes, TrainingFlags, print_decode_command, print_stages
+from nc.cli.train import KeptGlossary, Minutes, TrainingFlags, print_decode_command
 from nc.workflows import build as workflow
 
 
@@ -9,6 +9,7 @@ def build(
     *,
     out: Path,
     minutes: Minutes = None,
+    glossary: KeptGlossary = None,
     training: TrainingFlags = TrainingFlags(),
     text: DataFlags = DataFlags(),
 ) -> None:
@@ -19,6 +20,5 @@ def build(
     out
         The system's folder.
     """
-    backend, overrides = training.set_up()
-    print_stages(workflow.build(text.recipe(training.recipe), out, backend, overrides, minutes))
+    workflow.build(training.request(text.recipe(training.recipe), out, minutes, glossary))
     print_decode_command(out)

@@ -11,13 +11,18 @@ from cyclopts import Parameter
 
 from nc.backends import Backend, choose_backend, ranks
 from nc.cli.flags import DataFlags, Device, Flat, Threads
+from nc.corpus.formats import read_glossary
 from nc.models.config import Preset
 from nc.system.config import SystemConfig
+from nc.training.recipe import Recipe
 from nc.workflows import train as workflow
-from nc.workflows.selection import Stage, as_table
+from nc.workflows.job import Request
 
 log = logging.getLogger(__name__)
 
+KeptGlossary = Annotated[
+    Path | None, Parameter(help="A file of terms that the new system will always keep to.")
+]
 Minutes = Annotated[float | None, Parameter(help="The time for the whole job, tuning included.")]
 
 
@@ -41,6 +46,13 @@ class TrainingFlags:
         torch.set_num_threads(backend.threads)
         given = {"steps": self.steps, "preset": self.preset, "seed": self.seed}
         return backend, {k: v for k, v in given.items() if v is not None}
+
+    def request(
+        self, recipe: Recipe, out: Path, minutes: float | None, glossary: Path | None
+    ) -> Request:
+        data = recipe.data
+        terms = read_glossary(glossary, data.sides, data.encoding) if glossary else {}
+        return Request(recipe, out, *self.set_up(), minutes, terms)
 
 
 def train(
@@ -74,12 +86,6 @@ def train(
     workflow.train(model, recipe, out, backend, overrides, corpus, init_from, restart)
     log.info("a new model needs new weights: run `noisy-channel tune` once all are trained")
     print_decode_command(out)
-
-
-def print_stages(stages: list[Stage]) -> None:
-    """To stderr, since stdout has just the command that decodes."""
-    if stages:
-        log.info("BLEU on the validation set:\n%s", as_table(stages))
 
 
 def print_decode_command(system: Path) -> None:

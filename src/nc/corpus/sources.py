@@ -3,7 +3,7 @@
 import hashlib
 import logging
 import urllib.request
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Self
 
@@ -52,6 +52,10 @@ class Data(Schema):
     held_out: list[str] = []  # test sets, whose lines are kept out of `mono`  # noqa: RUF012
     encoding: str = "utf-8"
 
+    @property
+    def sides(self) -> list[Side]:
+        return [Side("source", self.source_language), Side("target", self.target_language)]
+
     def in_folder(self, folder: Path) -> "Data":
         """The files `train`, `valid` and `mono` of a folder, in place of ours."""
         if not folder.is_dir():
@@ -71,7 +75,7 @@ class Data(Schema):
             paths = (folder / f"{split}.{one}{end}" for one in spellings for end in compressions)
             return next((str(path) for path in paths if path.is_file()), None)
 
-        def parallel(split: str) -> Parallel:
+        def parallel(split: str) -> Parallel | None:
             names = [f"{split}.{self.source_language}", f"{split}.{self.target_language}"]
             source, target = map(find, names)
             if source and target:
@@ -79,6 +83,8 @@ class Data(Schema):
             endings = ("tsv", "tmx", "csv", "jsonl", "parquet", "xml", "zip")
             if pairs := next(filter(None, (find(f"{split}.{one}") for one in endings)), None):
                 return Parallel(tsv=pairs)
+            if not any(folder.glob(f"{split}.*")) and (split == "valid" or mono):
+                return None
             raise Error(
                 f"{folder} needs {' and '.join(names)}, or {split}.tsv; the endings are "
                 "--source-language and --target-language"
@@ -92,16 +98,9 @@ class Data(Schema):
 class Reader:
     """Streams the text that `data` names, as often as asked. URLs are fetched once."""
 
-    def __init__(self, data: Data, downloads: Path) -> None:
-        self.data = data
-        self._downloads = downloads
-
-    @property
-    def sides(self) -> list[Side]:
-        return [
-            Side("source", self.data.source_language),
-            Side("target", self.data.target_language),
-        ]
+    def __init__(self, data: Data, downloads: Path, ours: Collection[str] = ()) -> None:
+        """`ours` names files that we wrote, which are UTF-8 whatever the user's are."""
+        self.data, self._downloads, self._ours = data, downloads, ours
 
     def pairs(self, parallel: Parallel, split: str) -> Iterator[RawPair]:
         rows: Iterable[Sequence[str | None]]
@@ -109,7 +108,7 @@ class Reader:
             rows = self._dataset_pairs(parallel, parallel.split or split)
         elif parallel.tsv:
             file = self._local(parallel.tsv)
-            rows = read_sides(file, self.sides, self.data.encoding, parallel.columns)
+            rows = read_sides(file, self.data.sides, self.data.encoding, parallel.columns)
         elif parallel.source and parallel.target:
             streams = [self.lines(parallel.source, 0), self.lines(parallel.target)]
             rows = aligned(streams, [parallel.source, parallel.target])
@@ -118,7 +117,8 @@ class Reader:
         yield from ((source, target) for source, target in rows)
 
     def lines(self, name: str, side: int = 1) -> Iterator[str | None]:
-        return side_or_none(self._local(name), self.sides[side], self.data.encoding)
+        encoding = "utf-8" if name in self._ours else self.data.encoding
+        return side_or_none(self._local(name), self.data.sides[side], encoding)
 
     def fingerprint(self) -> str:
         """Changes with the content of any input, and not with where it lies."""
@@ -145,7 +145,7 @@ class Reader:
             rows = datasets.load_dataset(parallel.dataset, parallel.config, split=split)
         except Exception as error:  # the hub client has many error types
             raise Error(f"cannot load dataset {parallel.dataset}: {first_line(error)}") from None
-        return picked(rows, f"dataset {parallel.dataset}", self.sides)
+        return picked(rows, f"dataset {parallel.dataset}", self.data.sides)
 
     def _local(self, name: str) -> Path:
         name = name.replace("{source}", self.data.source_language)

@@ -16,6 +16,7 @@ from nc.decoding.inflecting import Inflector
 from nc.decoding.inputs import Input, checked_inputs
 from nc.decoding.options import DecodingOptions
 from nc.decoding.protected import ProtectedLine, Protector
+from nc.decoding.routing import Router
 from nc.decoding.searcher import Searcher
 from nc.decoding.second_chances import SecondChances
 from nc.errors import Error
@@ -54,8 +55,10 @@ class Decoder:
         options: DecodingOptions,
         glossary: Glossary,
         read: Callable[[str], Segment],
+        general: "tuple[Router, Decoder] | None" = None,
     ) -> None:
-        self._engine, self._glossary, self._read = engine, glossary, read
+        """`general` is for the lines that its router finds not to be of these models' domain."""
+        self._engine, self._glossary, self._read, self._general = engine, glossary, read, general
         self.weights, self.options = weights, options
         self._searcher = Searcher(engine.scorers, self._search_weights(), options, engine.backend)
         translations = engine.protector.translations
@@ -68,7 +71,19 @@ class Decoder:
         self, lines: Iterable[str | Segment | Input], draws: Iterable[int] | None = None
     ) -> list[Translation]:
         """One translation for each line, in order. `draws` says which sample of each is wanted."""
-        return self.choose(self.search(lines, draws))
+        if not self._general:
+            return self.choose(self.search(lines, draws))
+        inputs, (router, general) = checked_inputs(lines), self._general
+        given = None if draws is None else list(draws)
+
+        def of(rows: list[int]) -> tuple[list[Input], list[int] | None]:
+            return [inputs[row] for row in rows], given and [given[row] for row in rows]
+
+        return router.routed(
+            [one.words for one in inputs],
+            lambda rows: self.choose(self.search(*of(rows))),
+            lambda rows: general(*of(rows)),
+        )
 
     def search(
         self, lines: Iterable[str | Segment | Input], draws: Iterable[int] | None = None

@@ -18,6 +18,12 @@ class Input(NamedTuple):
     prefix: str = ""  # how it starts
     terms: Mapping[str, str] = {}  # as in a glossary, for this line alone
 
+    @property
+    def words(self) -> str:
+        """Its text without a document's inline items."""
+        pieces = [self.text] if isinstance(self.text, str) else self.text.pieces
+        return "".join(one for one in pieces if isinstance(one, str))
+
 
 class Candidate(NamedTuple):
     """A translation from elsewhere, with any scores that came with it."""

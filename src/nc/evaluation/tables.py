@@ -76,16 +76,25 @@ class Evaluator:
         self.evaluation = Evaluation(len(sources), signatures, str(device))
 
     def add_online(self, mode: Mode) -> None:
+        title = "Exact online search" if mode == "exact" else "Online search"
+        self._add(Table(title, self._decoded(mode)))
+
+    def _decoded(self, mode: Mode, list_size: int | None = None) -> list[Row]:
         self._system.translate(self._sources[:200], mode="direct")  # keeps warm-up out of the times
         rows = []
         for features in feature_sets(self._system, mode):
-            decoder = self._system.decoder(mode=mode, models=features.name)
+            decoder = self._system.decoder(mode=mode, models=features.name, list_size=list_size)
             rows.append(
                 self._row(features, decoder.weights, *_timed(partial(decoder, self._sources)))
             )
-        self._add(Table("Exact online search" if mode == "exact" else "Online search", rows))
+        return rows
 
     def add_reranking(self, size: int) -> None:
+        is_routed = self._system.config.general  # then no one set of models made all the lists
+        rows = self._decoded("rerank", size) if is_routed else self._reranked(size)
+        self._add(Table(f"Reranking {size}-best lists", rows, size))
+
+    def _reranked(self, size: int) -> list[Row]:
         """Rows share their lists and each model's scores, so a row's seconds are sums."""
         models, decoder = (
             self._system.models,
@@ -111,7 +120,7 @@ class Evaluator:
             rows.append(self._row(features, chooser.weights, chooser.choose(lists), seconds))
             if size <= 50:
                 self._map_landscape(features, chooser.weights, lists, f"{size}-best lists")
-        self._add(Table(f"Reranking {size}-best lists", rows, size))
+        return rows
 
     def add_files(self, files: dict[str, list[str]]) -> None:
         self._add(Table("Files", [self._measured(*one) for one in files.items()]))

@@ -3,6 +3,7 @@
 import lzma
 from copy import copy
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from pathlib import Path
 
 import torch
@@ -109,6 +110,18 @@ class Model:
             signs=header.signs,
             placeholders=header.placeholders,
         ).prompted(header.prompt)
+
+
+def outline(path: Path) -> Model:
+    """A stored model without its weights, which would fill memory for a whole job."""
+    return _outline(path, path.stat().st_mtime_ns if path.is_file() else 0)
+
+
+@lru_cache(16)
+def _outline(path: Path, written_at: int) -> Model:
+    model = Model.load(path)
+    model.network.to("meta")
+    return model
 
 
 def with_weights(

@@ -18,12 +18,13 @@ from nc.errors import Error, first_line, import_extra
 from nc.models.network import ancestry
 from nc.models.ops import log_softmax
 from nc.scoring.prefix_tree import score_as_trees
-from nc.scoring.scorer import Scorer, score_as_rows
+from nc.scoring.scorer import SAMPLED_AMONG, Scorer, score_as_rows
 from nc.text.batches import Forest, Padded, Ragged
 from nc.text.languages import code_for
 from nc.text.sentences import Pairs
 
 _LANGUAGE_CODE = re.compile(r"[a-z]{2,3}_[A-Z][A-Za-z]{1,3}")
+_WHOLE_SENTENCES = re.compile(r"(?s).*(?:[.!?](?=\s)|[。\n])")
 _MOST_ROUNDING = 0.5  # the mean change of a log-probability that int8 may make
 _PRODUCTS = F.linear, torch.addmm, int8_linear  # GPT-2 has the second
 
@@ -215,7 +216,21 @@ class LanguageModel(_Pretrained):
             raise Error(
                 f"{model.name_or_path} can't be the lm model: that needs a causal language model"
             )
-        self._takes_trees = self._reads_trees_rightly()
+        self._takes_trees, self._tokeniser, self._end = self._reads_trees_rightly(), tokeniser, end
+
+    def samples(self, count: int, tokens: int) -> list[str]:
+        starts = torch.full((count, 1), self._start, device=self._backend.device)
+        with _BackendLinear(self._backend):
+            drawn = self._model.generate(
+                starts,
+                attention_mask=torch.ones_like(starts),
+                do_sample=True,
+                top_k=SAMPLED_AMONG,
+                max_new_tokens=tokens,
+                pad_token_id=self._end,
+            )
+        texts = self._tokeniser.batch_decode(drawn, skip_special_tokens=True)
+        return [whole[0] for text in texts if (whole := _WHOLE_SENTENCES.match(text))]
 
     def ids(self, pairs: Pairs) -> tuple[Ragged | None, Ragged]:
         return None, pairs.targets.ids(self._predicts)

@@ -5,14 +5,17 @@ from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from nc.backends import Backend
+from nc.backends.stepper import Stepper
 from nc.models.model import Model
 from nc.scoring.prefix_tree import score_as_trees
-from nc.scoring.scorer import Scorer, score_as_rows
+from nc.scoring.scorer import SAMPLED_AMONG, Scorer, score_as_rows
 from nc.text.batches import Forest, Ragged
 from nc.text.sentences import Pairs
+from nc.text.vocabulary import EOS
 
 
 class ModelScorer(Scorer):
@@ -35,6 +38,21 @@ class ModelScorer(Scorer):
 
     def pieces(self, ids: Sequence[int]) -> list[str]:
         return [self.model.target.pieces[i] for i in ids]
+
+    def samples(self, count: int, tokens: int) -> list[str]:
+        network, vocabulary, backend = self.model.network, self.model.target, self._backend
+        stepper = Stepper.start(
+            network, backend, None, backend.cache(network, count, 1, tokens + 1, False)
+        )
+        parents = torch.zeros_like(stepper.latest)
+        packing, drawn = backend.packing(parents == 0), parents[:, :0]
+        while drawn.shape[1] < tokens and not (drawn == EOS).any(1).all():
+            log_probs, stepper = stepper.log_probs(packing)
+            log_probs[:, vocabulary.never_emitted] = -torch.inf
+            best, offered = log_probs.topk(min(SAMPLED_AMONG, len(vocabulary)))
+            drawn = torch.cat([drawn, offered.gather(1, best.softmax(1).multinomial(1))], 1)
+            stepper = stepper.advance(parents, drawn[:, -1:])
+        return [vocabulary.decode(ids[: ids.index(EOS)]) for ids in drawn.tolist() if EOS in ids]
 
     def _score(self, read: Ragged | None, predicted: Ragged, owners: np.ndarray) -> np.ndarray:
         each = [self._score_with(model, read, predicted, owners) for model in self.models]

@@ -12,6 +12,8 @@ from nc.errors import Error, not_a_number
 from nc.text.batches import Padded, Ragged, by_length
 from nc.text.sentences import Pairs
 
+SAMPLED_AMONG = 500  # a language model's likeliest tokens: the others make nonsense
+
 
 class Scorer(ABC):
     limit = limits.SEQUENCE_TOKENS
@@ -34,6 +36,10 @@ class Scorer(ABC):
     @abstractmethod
     def _score(self, read: Ragged | None, predicted: Ragged, owners: np.ndarray) -> np.ndarray:
         """A log-probability for each of `predicted.values`."""
+
+    def samples(self, count: int, tokens: int) -> list[str]:
+        """Up to `count` texts that a language model draws, of up to that many tokens."""
+        raise NotImplementedError
 
     def fits(self, pairs: Pairs) -> np.ndarray:
         return _longer_side(*self.ids(pairs)) <= self.limit

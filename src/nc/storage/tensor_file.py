@@ -14,7 +14,7 @@ from nc.errors import Error, first_line
 from nc.storage.files import write_atomically
 from nc.storage.schema import check_format
 
-FORMATS = {"model": 3, "checkpoint": 1, "vocabularies": 1}
+FORMATS = {"model": 3, "checkpoint": 1, "vocabularies": 1, "router": 1}
 _KEY = "noisy-channel"
 
 

@@ -4,7 +4,7 @@ import logging
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from copy import copy
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +27,7 @@ from nc.decoding.inputs import (
 )
 from nc.decoding.options import DecodingOptions, ScoringOptions
 from nc.decoding.protected import Protector
+from nc.decoding.routing import Router
 from nc.documents.document import Document
 from nc.documents.files import Summary, translate_document, translate_lines
 from nc.documents.formats import InputFormat, format_of
@@ -52,8 +53,16 @@ Terms = Mapping[str, str] | str | Path  # a glossary, or its file
 
 
 class System:
-    def __init__(self, config: SystemConfig, models: Models, folder: Path = Path()) -> None:
-        self.config, self.models, self.folder = config, models, folder
+    def __init__(
+        self,
+        config: SystemConfig,
+        models: Models,
+        folder: Path = Path(),
+        terms: Mapping[str, str] | None = None,
+    ) -> None:
+        """`terms` are the glossary that it always keeps to."""
+        self.config, self.models, self.folder, self._terms = config, models, folder, terms or {}
+        self._is_general = False  # which `tune` doesn't reach, so it gives no advice
         self._said: set[str] = set()
         self._inflections = list(map(inflection_of, self.languages))
         # The latest glossary, since a program tends to give the same one in each call.
@@ -92,14 +101,18 @@ class System:
         if config.is_other_way(source_language, target_language):
             reverse, source_language, target_language = True, target_language, source_language
         languages = {"source_language": source_language, "target_language": target_language}
-        config = config.model_copy(update={key: one for key, one in languages.items() if one})
         backend = choose_backend(device, threads, precision, cuda_graphs, plain)
         replaced: dict[Role, str | Path | None] = {"channel": channel, "lm": lm}
-        for role, name in replaced.items():
-            if name:
+
+        def as_asked(config: SystemConfig) -> SystemConfig:
+            for role, name in replaced.items():
                 prompt = channel_prompt if role == "channel" else ""
-                config = config.with_model(role, find_model(name, role, prompt))
-        system = cls(config, Models.load(config, folder, backend), folder)
+                config = config.with_model(role, find_model(name, role, prompt)) if name else config
+            changes = languages | {"general": config.general and as_asked(config.general)}
+            return config.model_copy(update={key: one for key, one in changes.items() if one})
+
+        config = as_asked(config)
+        system = cls(config, Models.load(config, folder, backend), folder, config.terms(folder))
         return system.reversed() if reverse else system
 
     @classmethod
@@ -109,7 +122,7 @@ class System:
 
     @property
     def files(self) -> list[Path]:
-        return [self.folder / FILE, *self.config.models.paths(self.folder)]
+        return [self.folder / FILE, *self.config.paths(self.folder)]
 
     @property
     def languages(self) -> tuple[Language, Language]:
@@ -119,8 +132,7 @@ class System:
     @property
     def sides(self) -> list[Side]:
         """Its two languages, as the readers of corpora take them."""
-        config = self.config
-        return [Side("source", config.source_language), Side("target", config.target_language)]
+        return self.config.sides
 
     def decoder(
         self, glossary: Terms | None = None, input_format: str = "lines", **options: Any
@@ -143,7 +155,12 @@ class System:
             self.config.weights_of(features.direct),
         )
         read = LINE_READERS[input_format]
-        return Decoder(engine, weights, parsed, self._glossary(glossary), read)
+        terms = self._terms_with(glossary, parsed.protect)
+        general = self._general and (
+            self._general[0],
+            self._general[1].decoder(terms, input_format, **options),
+        )
+        return Decoder(engine, weights, parsed, self._glossary(terms), read, general)
 
     def translate(self, lines: Iterable[str | Input], **options: Any) -> list[Translation]:
         """One translation for each line, in order. Keywords are named as `decode`'s flags are."""
@@ -198,6 +215,8 @@ class System:
         parsed = ScoringOptions.parse(options)
         sources, offers = checked_lines(sources, "source"), checked_candidates(candidates)
         check_paired(sources, offers, "candidate lists")
+        if self._general:
+            return self._routed("rerank", sources, offers, feature_weights, log_probs, **options)
         if not any(offers):
             return [Translation("", 0.0, {}, nbest=[Translation("", 0.0, {})]) for _ in offers]
         features = self.models.feature_set(parsed.models, normalised=not parsed.unnormalised)
@@ -222,6 +241,8 @@ class System:
         """As `score`, but each token that a model predicts, with its log-probability."""
         sources, targets = checked_lines(sources, "source"), checked_lines(targets, "target")
         check_paired(sources, targets, "targets")
+        if self._general:
+            return self._routed("score_tokens", sources, targets, models)
         pairs = Pairs.of(list(map(clean, sources)), list(map(clean, targets)))
         exact = self.models.unquantised
         scorers = exact.scorers(exact.feature_set(models))
@@ -235,18 +256,11 @@ class System:
 
     def reversed(self) -> "System":
         """The system for the other direction: its direct and channel models change places."""
-        config = SystemConfig(
-            source_language=self.config.target_language,
-            target_language=self.config.source_language,
-            usual_length=self.config.usual_length,
-        )
-        # `tune` can't store weights for this direction, so the general ones count as its own.
-        features = FeatureSet.parse("CH+DIR")
-        config = config.with_weights({features: Weights.untuned(features)})
-        return System(config, self.models.reversed(), self.folder)
+        terms = {target: source for source, target in reversed(list(self._terms.items()))}
+        return System(self.config.reversed(), self.models.reversed(), self.folder, terms)
 
     def with_weights(self, tuned: Mapping[FeatureSet, Weights]) -> "System":
-        return System(self.config.with_weights(tuned), self.models, self.folder)
+        return System(self.config.with_weights(tuned), self.models, self.folder, self._terms)
 
     def reranking_weights(
         self,
@@ -290,19 +304,56 @@ class System:
             raise Error("there is nothing to score with: give a model or a feature a weight")
         return weights
 
-    def _glossary(self, given: Terms | None) -> Glossary:
+    def _terms_with(self, given: Terms | None, is_protected: bool) -> Mapping[str, str]:
+        """The system's own glossary, with the given one laid over it."""
         is_file = isinstance(given, str | os.PathLike)
-        terms = read_glossary(Path(given), self.sides) if is_file else given or {}  # type: ignore[arg-type]
+        terms: Any = read_glossary(Path(given), self.sides) if is_file else given or {}  # type: ignore[arg-type]
+        has_own = is_protected and self._terms and isinstance(terms, Mapping)
+        return {**self._terms, **terms} if has_own else terms
+
+    def _glossary(self, terms: Mapping[str, str]) -> Glossary:
         latest, indexed = self._indexed
         if terms != latest:
-            self._indexed = _, indexed = copy(terms), Glossary(terms, self._inflections)  # type: ignore[arg-type,assignment]
+            self._indexed = _, indexed = copy(terms), Glossary(terms, self._inflections)
         return indexed
+
+    @cached_property
+    def _general(self) -> tuple[Router, "System"] | None:
+        """The system that this one was adapted from, and what picks the lines for it."""
+        if not (self.config.general and self.models.general):
+            return None
+        routers, models = self.models.general
+        general = System(self.config.general, models, self.folder)
+        general._is_general = True
+        return routers.source, general
+
+    def _routed(
+        self,
+        method: str,
+        sources: list[str],
+        others: Sequence[Any],
+        *arguments: Any,
+        **options: Any,
+    ) -> list[Any]:
+        """What a method gives for each source and its other item, by the models that suit it."""
+        assert self._general
+
+        def of(system: System, rows: list[int]) -> list[Any]:
+            lists = ([items[row] for row in rows] for items in (sources, others))
+            return getattr(system, method)(*lists, *arguments, **options)
+
+        router, general = self._general
+        return router.routed(sources, partial(of, self._alone), partial(of, general))
+
+    @cached_property
+    def _alone(self) -> "System":
+        return System(self.config.alone(), self.models, self.folder)
 
     @cached_property
     def _protector(self) -> Protector:
         return Protector(self.models.direct[0], *self.languages, self.config.usual_length)
 
     def _say_once(self, level: int, message: str) -> None:
-        if message not in self._said:
+        if message not in self._said and not self._is_general:
             self._said.add(message)
             log.log(level, "%s", message)

@@ -2,13 +2,15 @@
 
 import filecmp
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BeforeValidator, model_validator
 
+from nc.corpus.formats import read_glossary
+from nc.corpus.tables import Side
 from nc.errors import Error
 from nc.models.config import ROLES, Role
 from nc.selection.features import FeatureSet, Normalisation
@@ -20,7 +22,7 @@ from nc.system.migration import from_format_1
 from nc.text.languages import Language
 from nc.text.splitting import UsualLength
 
-FORMAT = 2
+FORMAT = 3
 FILE = "system.toml"
 BUNDLED = Path(__file__).parents[1] / "bundled"
 
@@ -31,12 +33,6 @@ def located(system: str | Path | None) -> Path:
     return BUNDLED if system is None or is_bundled else Path(system)
 
 
-def _inside_folder(name: str) -> str:
-    if Path(name).is_absolute() or ".." in Path(name).parts:
-        raise ValueError(f"{name!r} is outside the system's folder: copy the model in")
-    return name
-
-
 def _usual_spelling(name: str) -> str:
     try:
         return FeatureSet.parse(name).name
@@ -44,7 +40,7 @@ def _usual_spelling(name: str) -> str:
         raise ValueError(error) from None
 
 
-ModelFile = Annotated[str, AfterValidator(_inside_folder)]
+Place = Callable[[str, str], str]
 FeatureSetName = Annotated[str, AfterValidator(_usual_spelling)]
 
 
@@ -62,11 +58,11 @@ class Pretrained(Schema):
 
 class ModelFiles(Schema):
     direct: Annotated[
-        tuple[ModelFile, ...], BeforeValidator(lambda one: [one] if isinstance(one, str) else one)
+        tuple[str, ...], BeforeValidator(lambda one: [one] if isinstance(one, str) else one)
     ] = ()
-    channel: ModelFile | Pretrained | None = None
-    lm: ModelFile | Pretrained | None = None
-    r2l: ModelFile | None = None
+    channel: str | Pretrained | None = None
+    lm: str | Pretrained | None = None
+    r2l: str | None = None
 
     def paths(self, folder: Path) -> list[Path]:
         """Every file on this machine that the models are read from."""
@@ -78,31 +74,35 @@ class ModelFiles(Schema):
                 paths.append(folder / entry)
         return paths
 
-    def renamed(self) -> tuple["ModelFiles", dict[str, Path]]:
-        """With the usual names in place of full paths, and the file for each name."""
-        direct = {
-            f"direct{f'-{i}' * (i > 1)}.safetensors": one for i, one in enumerate(self.direct, 1)
+    def mapped(self, place: Place) -> "ModelFiles":
+        """With what `place` makes of each file and its usual name."""
+        numbered = enumerate(self.direct, 1)
+        direct = [place(one, f"direct{f'-{i}' * (i > 1)}.safetensors") for i, one in numbered]
+        others = {
+            role: place(one, f"{role}.safetensors") if isinstance(one, str) else one
+            for role, one in self
+            if role != "direct"
         }
-        others = {role: one for role in ROLES[1:] if isinstance(one := getattr(self, role), str)}
-        names: dict[str, str] = {role: f"{role}.safetensors" for role in others}
-        names |= {
-            role: name for role in others for name, one in direct.items() if one == others[role]
-        }
-        files = direct | {names[role]: one for role, one in others.items()}
-        renamed = self.model_copy(update={"direct": tuple(direct), **names})
-        return renamed, {name: Path(file) for name, file in files.items()}
+        return ModelFiles.parse({"direct": direct, **others})
 
 
 class SystemConfig(Schema):
+    """Files are named from the system's folder, or by full paths. A stored one has the first."""
+
     format: int = FORMAT
     source_language: str = "source"
     target_language: str = "target"
+    glossary: str | None = None
+    router: str | None = None  # sends the lines that are not of the domain to `general`
     models: ModelFiles = ModelFiles()
     usual_length: UsualLength = UsualLength()
     weights: dict[FeatureSetName, Weights] = {}  # noqa: RUF012
+    general: "SystemConfig | None" = None  # the system that this one was adapted from
 
     @model_validator(mode="after")
-    def _weights_fit_their_names(self) -> Self:
+    def _parts_fit(self) -> Self:
+        if bool(self.router) != bool(self.general):
+            raise ValueError("router and general go together")
         for name, weights in self.weights.items():
             features = FeatureSet.parse(name)
             for key, weight in weights.features.items():
@@ -120,43 +120,81 @@ class SystemConfig(Schema):
             raise Error(f"{folder} is not a system: {problem}")
         values = read_toml(path)
         check_format(values.get("format"), FORMAT, path)
-        return cls.parse(from_format_1(values, path) if values["format"] == 1 else values, path)
+        values = from_format_1(values, path) if values["format"] == 1 else values
 
-    @classmethod
-    def unchecked(cls, values: dict[str, Any]) -> "SystemConfig":
-        """The inverse of `model_dump`, also where models lie outside any system's folder."""
-        models = {
-            role: Pretrained(**one)
-            if isinstance(one, dict)
-            else tuple(one)
-            if role == "direct"
-            else one
-            for role, one in values["models"].items()
+        def inside(file: str, _: str) -> str:
+            if Path(file).is_absolute() or ".." in Path(file).parts:
+                raise Error(f"{path}: {file!r} is outside the system's folder: copy the model in")
+            return file
+
+        return cls.parse(values | {"format": FORMAT}, path).mapped(inside)
+
+    def mapped(self, place: Place, prefix: str = "") -> "SystemConfig":
+        """With what `place` makes of each file and its usual name, the general system's first."""
+
+        def placed(file: str, name: str) -> str:
+            return place(file, prefix + name)
+
+        changes = {
+            "general": self.general and self.general.mapped(place, f"general-{prefix}"),
+            "models": self.models.mapped(placed),
+            "glossary": self.glossary and placed(self.glossary, "glossary.csv"),
+            "router": self.router and placed(self.router, "router.safetensors"),
         }
-        config = cls.parse(values | {"models": {}})
-        return config.model_copy(update={"models": ModelFiles().model_copy(update=models)})
+        return self.model_copy(update=changes)
 
     def anywhere(self, folder: Path) -> "SystemConfig":
-        """With its models named by full paths."""
+        """With everything named by full paths."""
+        config = self.mapped(lambda file, _: str(folder.resolve() / file))
+        borrowed = {r: one.located(folder) for r, one in self.models if isinstance(one, Pretrained)}
+        general = self.general and self.general.anywhere(folder)
+        return config.with_models(borrowed).model_copy(update={"general": general})
 
-        def full(entry: str | Pretrained | None) -> str | Pretrained | None:
-            return (
-                str(folder.resolve() / entry)
-                if isinstance(entry, str)
-                else entry and entry.located(folder)
-            )
+    def renamed(self) -> tuple["SystemConfig", dict[str, Path]]:
+        """With the usual names in place of full paths, and the file for each name."""
+        names: dict[str, str] = {}
+        config = self.mapped(names.setdefault)
+        return config, {name: Path(file) for file, name in names.items()}
 
-        models: dict[str, Any] = {role: full(getattr(self.models, role)) for role in ROLES[1:]}
-        models["direct"] = tuple(map(full, self.models.direct))
-        return self.model_copy(update={"models": self.models.model_copy(update=models)})
+    def paths(self, folder: Path) -> list[Path]:
+        """Every file on this machine that it names."""
+        own = [folder / name for name in (self.glossary, self.router) if name]
+        general = self.general.paths(folder) if self.general else []
+        return [*self.models.paths(folder), *own, *general]
 
     def write(self, folder: Path, like: Path | None = None) -> None:
         """It keeps the comments of the file that it replaces, or of the folder `like`."""
+        update_toml(folder / FILE, self._values(), (like or folder) / FILE, inline_from=3)
+
+    def _values(self) -> dict[str, Any]:
         values = self.model_dump(mode="json", exclude_none=True)
         for name, weights in values["weights"].items():
             if not weights["normalisation"] or not FeatureSet.parse(name).normalised:
                 del weights["normalisation"]
-        update_toml(folder / FILE, values, (like or folder) / FILE, inline_from=3)
+        if self.general:
+            values["general"] = self.general._values()
+            del values["general"]["format"]
+        return values
+
+    @property
+    def sides(self) -> list[Side]:
+        return [Side("source", self.source_language), Side("target", self.target_language)]
+
+    def terms(self, folder: Path) -> dict[str, str]:
+        return read_glossary(folder / self.glossary, self.sides) if self.glossary else {}
+
+    def reversed(self) -> "SystemConfig":
+        """The languages and weights for the other direction. It names no models."""
+        config = SystemConfig(
+            source_language=self.target_language,
+            target_language=self.source_language,
+            usual_length=self.usual_length,
+            router=self.router,
+            general=self.general and self.general.reversed(),
+        )
+        # `tune` can't store weights for this direction, so the general ones count as its own.
+        features = FeatureSet.parse("CH+DIR")
+        return config.with_weights({features: Weights.untuned(features)})
 
     def is_other_way(self, source: str | None, target: str | None) -> bool:
         """Whether those of these languages that are given are its own, with their sides swapped."""
@@ -200,6 +238,14 @@ class SystemConfig(Schema):
         models = self.models.model_copy(update={role: entry})
         return self.model_copy(update={"models": models, "weights": weights})
 
+    def with_models(self, changes: Mapping[str, Any]) -> "SystemConfig":
+        """With other models in some roles, and the same weights."""
+        return self.model_copy(update={"models": ModelFiles.parse(dict(self.models) | {**changes})})
+
+    def alone(self) -> "SystemConfig":
+        """Without a general system."""
+        return self.model_copy(update={"general": None, "router": None})
+
     def with_weights(self, tuned: Mapping[FeatureSet, Weights]) -> "SystemConfig":
         added = {features.name: weights for features, weights in tuned.items()}
         return self.model_copy(update={"weights": self.weights | added})
@@ -221,7 +267,7 @@ def copy_model(source: Path, destination: Path) -> None:
 
 def copy_system(folder: Path, config: SystemConfig, out: Path) -> None:
     """Write `config` and its models, some of which may lie outside `folder`, to `out`."""
-    models, files = config.anywhere(folder).models.renamed()
+    config, files = config.anywhere(folder).renamed()
     for name, file in files.items():
         copy_model(file, out / name)
-    config.model_copy(update={"models": models}).write(out, folder)
+    config.write(out, folder)

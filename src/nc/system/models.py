@@ -2,11 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cache, cached_property, partial
+from functools import cached_property, partial
 from pathlib import Path
+from typing import Any
 
 from nc.backends import Backend
 from nc.decoding.options import Mode
+from nc.decoding.routing import Routers
 from nc.errors import Error
 from nc.models.config import ROLES, Role
 from nc.models.model import Model
@@ -38,13 +40,19 @@ class Models:
     others: dict[str, Scorer]  # channel, lm and r2l
     backend: Backend
     load_unquantised: Callable[[], "Models"] | None = None  # if any of these is in int8
+    general: "tuple[Routers, Models] | None" = None  # for the lines that are not of the domain
 
     @classmethod
-    def load(cls, config: SystemConfig, folder: Path, backend: Backend) -> "Models":
-        load = cache(lambda name: backend.adopt(Model.load(folder / name)))
+    def load(
+        cls, config: SystemConfig, folder: Path, backend: Backend, loaded: dict | None = None
+    ) -> "Models":
+        """`loaded` has the models so far by their entries, and gets the new ones."""
+        known: dict[Any, Any] = {} if loaded is None else loaded
 
         def own(role: Role, name: str) -> Model:
-            model = load(name)
+            if name not in known:
+                known[name] = backend.adopt(Model.load(folder / name))
+            model = known[name]
             reads, source = map(Language.named, (model.source_language, config.source_language))
             if role == "channel" and model.is_reversible and reads.code == source.code:
                 model = model.reversed()
@@ -56,12 +64,15 @@ class Models:
             direct = [own("direct", name) for name in config.models.direct]
             for role in ROLES[1:]:
                 entry = getattr(config.models, role)
-                if isinstance(entry, Pretrained):
+                if isinstance(entry, Pretrained) and (role, entry) in known:
+                    others[role] = known[role, entry]
+                elif isinstance(entry, Pretrained):
                     from nc.scoring.huggingface import load_scorer
 
                     languages = config.source_language, config.target_language
                     name = entry.located(folder).huggingface
                     others[role] = load_scorer(name, role, entry.prompt, languages, backend)
+                    known[role, entry] = others[role]
                 elif entry:
                     others[role] = ModelScorer(role, [own(role, entry)], backend)
         if len({(model.source, model.target) for model in direct}) > 1:
@@ -69,8 +80,12 @@ class Models:
                 f"the direct models of {folder} have different vocabularies, so they can't be an "
                 "ensemble: train them on one prepared corpus"
             )
-        exact = partial(cls.load, config, folder.absolute(), backend.unquantised())
-        return cls(direct, others, backend, exact if backend.has_int8 else None)
+        exact = partial(cls.load, config.alone(), folder.absolute(), backend.unquantised())
+        general = None
+        if config.router and config.general:
+            routers = Routers.load(folder / config.router)
+            general = routers, cls.load(config.general, folder, backend, known)
+        return cls(direct, others, backend, exact if backend.has_int8 else None, general)
 
     def reversed(self) -> "Models":
         """The channel model as the direct one, and the first direct one as its channel."""
@@ -83,7 +98,8 @@ class Models:
             if channel.lexicon and is_mirror and not direct.lexicon:
                 direct = replace(direct, lexicon=channel.lexicon.inverted(len(direct.target)))
         exact = self.load_unquantised and (lambda: self.unquantised.reversed())
-        return Models([direct], others, self.backend, exact)
+        general = self.general and (Routers(*self.general[0][::-1]), self.general[1].reversed())
+        return Models([direct], others, self.backend, exact, general)
 
     @cached_property
     def unquantised(self) -> "Models":

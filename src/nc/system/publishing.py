@@ -69,24 +69,20 @@ def publish(system: Path, config: SystemConfig, files: Mapping[str, Path]) -> No
 
 def publish_whole(system: Path, config: SystemConfig) -> bool:
     """A whole system, whose models may lie anywhere. False if the folder has those already."""
-    models, files = config.models.renamed()
+    config, files = config.renamed()
     there = read_or(system, SystemConfig())
     is_there = all(holds(system, name, file) for name, file in files.items())
-    if is_there and set(models.paths(system)) <= set(there.models.paths(system)) and there.weights:
+    if is_there and set(config.paths(system)) <= set(there.paths(system)) and there.weights:
         return False  # its weights may have been tuned again since
-    if (
-        is_there
-        and there.models.direct
-        and set(there.models.paths(system)) - set(models.paths(system))
-    ):
+    if is_there and there.models.direct and set(there.paths(system)) - set(config.paths(system)):
         _keep_earlier(system)
-    publish(system, config.model_copy(update={"models": models}), files)
+    publish(system, config, files)
     return True
 
 
 def _keep_earlier(system: Path) -> None:
     earlier = unused_name(system.resolve().with_name(f"{system.resolve().name}.earlier"))
-    named = read_or(system, SystemConfig()).models.paths(system)
+    named = read_or(system, SystemConfig()).paths(system)
     with new_folder(earlier) as draft:
         for file in {*system.glob("*.safetensors"), *system.glob("*.md"), system / FILE, *named}:
             if file.is_file() and file.is_relative_to(system):

@@ -9,6 +9,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -128,6 +129,12 @@ class Vocabulary:
     def _serialised(self) -> bytes:
         description = json.dumps([self.segmenter.settings, self.pieces, self.tag], sort_keys=True)
         return description.encode() + b"\n" + self.segmenter.model
+
+
+def zipf_ids(vocabulary_size: int, rows: int, length: int, seed: int = 0) -> list[list[int]]:
+    """Random tokens, each about as often as in text, since ids are by frequency."""
+    logs = np.random.default_rng(seed).uniform(np.log(2), np.log(vocabulary_size), (rows, length))
+    return np.exp(logs).astype(int).tolist()
 
 
 def pack_vocabularies(source: Vocabulary | None, target: Vocabulary) -> dict[str, Tensor]:

@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from nc.corpus.mixture import Chained
 from nc.protection.spelling import Spelling
 from nc.text.batches import Ragged
 from nc.text.vocabulary import UNK, Vocabulary
@@ -48,10 +49,18 @@ _DICTIONARY_LINKS = 20_000_000
 
 class Side(NamedTuple):
     vocabulary: Vocabulary
-    sentences: Ragged
+    sentences: Chained | Ragged
 
-    def texts(self, rows: Sequence[int]) -> list[str]:
-        return [self.vocabulary.decode(self.sentences[row]) for row in rows]
+    def texts(self, rows: np.ndarray) -> list[str]:
+        taken = self.sentences.take(rows)
+        return [self.vocabulary.decode(taken[row]) for row in range(len(taken))]
+
+
+def sample_to_align(first: Chained | Ragged, second: Chained | Ragged, links: int) -> np.ndarray:
+    """Random rows, in which the tokens of one side have that many links with the other's."""
+    size = min(len(first), len(second))
+    rows = np.random.default_rng(0).choice(size, min(size, 500_000), replace=False)
+    return rows[(first.lengths(rows) * second.lengths(rows)).cumsum() <= links]
 
 
 class Augmenter:
@@ -87,15 +96,13 @@ class Augmenter:
 
     @cached_property
     def _dictionary(self) -> Dictionary:
-        size = min(len(side.sentences) for side in self._sides)
-        rows = np.random.default_rng(0).choice(size, min(size, 500_000), replace=False)
-        lengths = [side.sentences.lengths(rows) for side in self._sides]
-        sample = rows[(lengths[0] * lengths[-1]).cumsum() <= _DICTIONARY_LINKS].tolist()
+        sides = self._sides[0].sentences, self._sides[-1].sentences
+        sample = sample_to_align(*sides, _DICTIONARY_LINKS)
         first, *second = (side.texts(sample) for side in self._sides)
         return Dictionary(first, second[0] if second else None)
 
     def _pairs(self, index: np.ndarray) -> list[Pair]:
-        texts = [side.texts(index.tolist()) for side in self._sides]
+        texts = [side.texts(index) for side in self._sides]
         return list(zip(texts[0], texts[-1], strict=True))
 
     def _encoded(self, pairs: Sequence[Pair]) -> list[Ragged]:

@@ -1,4 +1,4 @@
-"""A corpus as one role sees it, in seeded batches that hold four bytes a sentence in memory."""
+"""Corpora as one role sees it, in seeded batches that hold four bytes a sentence in memory."""
 
 import itertools
 from collections.abc import Iterator, Mapping
@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from nc.corpus.prepared import Corpus
+from nc.corpus.mixture import Mixture
 from nc.models.config import Role
 from nc.text.batches import Padded, Ragged, by_length
 from nc.text.vocabulary import EOS
@@ -38,21 +38,21 @@ class Position(NamedTuple):
 
 class Examples:
     def __init__(
-        self, corpus: Corpus, split: str, role: Role, rates: Mapping[Kind, float] | None = None
+        self, mixture: Mixture, split: str, role: Role, rates: Mapping[Kind, float] | None = None
     ) -> None:
         """Batches are augmented if there are `rates`."""
-        read, predicted = SIDES[role]
-        self.read = corpus.sentences(split, read) if read else None
-        self.predicted = corpus.sentences(split, predicted)
-        self._backwards = role == "r2l"
-        names = filter(None, (read, predicted))
-        self._sides = [Side(corpus.vocabulary(n), corpus.sentences(split, n)) for n in names]
+        names = list(filter(None, SIDES[role]))
+        columns = mixture.sentences(split, names)
+        self.read, self.predicted = columns[0] if columns[1:] else None, columns[-1]
+        self._mixture, self._backwards, self.size = mixture, role == "r2l", len(self.predicted)
+        self._sides = list(map(Side, map(mixture.main.vocabulary, names), columns))
         self._augmenter = None if rates is None else Augmenter(self._sides, rates)
-        # The target side goes on into monolingual text, which only the LM has a use for.
-        self.size = min(len(self.predicted), len(self.read or self.predicted))
 
     def in_order(self, tokens: int) -> Iterator[np.ndarray]:
         return self._batches(np.arange(self.size), tokens)
+
+    def batches_an_epoch(self, tokens: int) -> int:
+        return sum(1 for _ in self._epoch(tokens, np.random.default_rng(0)))
 
     def shuffled(
         self, tokens: int, seed: int, start: Position
@@ -64,26 +64,23 @@ class Examples:
             for taken, index in itertools.islice(batches, skipped, None):
                 yield index, Position(epoch, taken)
 
-    def augmented(self, index: np.ndarray, step: int) -> list[Ragged]:
-        """Each side of a whole batch, which is the same on every rank."""
+    def sides(self, index: np.ndarray, step: int = 0) -> list[Ragged]:
+        """Each side of a whole batch, augmented in the same way on every rank."""
         if self._augmenter:
             return self._augmenter(index, step << 32 | int(index[0]))
         return [side.sentences.take(index) for side in self._sides]
 
     def batch(
         self,
-        index: np.ndarray,
+        sides: list[Ragged],
         device: torch.device,
         prefix_share: float = 0.0,
-        sides: list[Ragged] | None = None,
+        rows: np.ndarray | None = None,
     ) -> Batch:
-        """These rows of the corpus, or of augmented `sides`.
-
-        `prefix_share` of what the model reads is cut short, as online search shows it.
-        """
-        sides = sides or [side.sentences for side in self._sides]
-        source = sides[0].padded(index) if self.read else None
-        target = sides[-1].padded(index, self._backwards)
+        """`prefix_share` of what the model reads is cut short, as online search shows it."""
+        rows = np.arange(len(sides[0])) if rows is None else rows
+        source = sides[0].padded(rows) if self.read else None
+        target = sides[-1].padded(rows, self._backwards)
         if source and prefix_share:
             lengths = source.mask.sum(1, keepdim=True)
             shorter = (torch.rand(lengths.shape) * lengths).long().clamp(min=1) + 1
@@ -97,9 +94,8 @@ class Examples:
         return Batch(source and source.to(device), ids, real)
 
     def _epoch(self, tokens: int, generator: np.random.Generator) -> Iterator[np.ndarray]:
-        order = np.arange(self.size, dtype=np.uint32)
-        generator.shuffle(order)
-        for window in np.array_split(order, -(-self.size // _WINDOW)):
+        order = self._mixture.epoch(self.predicted, generator)
+        for window in np.array_split(order, -(-len(order) // _WINDOW)):
             batches = list(self._batches(window.astype(np.int64), tokens))
             yield from (batches[i] for i in generator.permutation(len(batches)))
 

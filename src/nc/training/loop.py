@@ -6,6 +6,7 @@ import math
 import time
 from collections.abc import Sequence
 from contextlib import closing, nullcontext
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -14,12 +15,13 @@ import torch
 from torch import Tensor, nn
 
 from nc.backends import Backend, ranks
-from nc.corpus.prepared import Corpus
+from nc.corpus.mixture import Mixture
 from nc.errors import Error
 from nc.models.network import Transformer
 from nc.text.batches import Padded
 from nc.training.examples import Batch, Examples
 from nc.training.loss import Loss
+from nc.training.low_rank import add_updates, merge_updates
 from nc.training.monitor import Monitor, stop_requests
 from nc.training.recipe import Training
 from nc.training.state import TrainingState
@@ -36,7 +38,7 @@ class Trainer:
     def __init__(
         self,
         network: Transformer,
-        corpus: Corpus,
+        mixture: Mixture,
         settings: Training,
         folder: Path,
         origin: dict[str, Any],
@@ -46,16 +48,14 @@ class Trainer:
         """With `both_ways`, every other step trains a direct model as a channel model."""
         self._settings, self._folder = settings, folder
         self._backend, self._device = backend, backend.device
-        network.to(backend.device).use(backend.ops)
-        self._train = Examples(corpus, "train", settings.role, settings.rates)
-        self._turned = Examples(corpus, "train", "channel", settings.rates) if both_ways else None
-        self._valid = Examples(corpus, "valid", settings.role)
-        network.train().set_dropout(settings.dropout)
+        _make_trainable(network, settings, backend)
+        self._train = Examples(mixture, "train", settings.role, settings.rates)
+        self._turned = Examples(mixture, "train", "channel", settings.rates) if both_ways else None
+        self._valid = Examples(mixture, "valid", settings.role)
         self.state = TrainingState(network, settings, origin)
         if (folder / CHECKPOINT).exists():
             self.state.resume(folder / CHECKPOINT)
-        self._weights = list(network.parameters())
-        self._averages = list(self.state.average.parameters())
+        self._weights, self._averages = map(self.state.trained, (network, self.state.average))
         self._skipped = torch.zeros((), device=self._device)
         self._loss: nn.Module = Loss(
             network, backend, settings.label_smoothing, settings.consistency
@@ -98,6 +98,7 @@ class Trainer:
                 self._train_until_finished(monitor)
         if progress.best_loss is None:
             self._validate()
+        merge_updates(self.state.best)
         return self.state.best
 
     def _train_until_finished(self, monitor: Monitor) -> None:
@@ -145,14 +146,15 @@ class Trainer:
         torch.manual_seed(int(seed[0]))
         # Where batches don't go round evenly, they are cut into shares that do.
         cuts = count // math.gcd(count, len(indices))
-        shares = [(index, cut) for index in indices for cut in range(cuts)][ranks.rank() :: count]
+        shares = list(itertools.product(range(len(indices)), range(cuts)))[ranks.rank() :: count]
         total = torch.zeros((), device=self._device)
-        for number, (index, cut) in enumerate(shares, 1):
-            sides = self._examples.augmented(index, step)
+        sides_of = cache(lambda place: self._examples.sides(indices[place], step))
+        for number, (place, cut) in enumerate(shares, 1):
+            sides = sides_of(place)
             share = np.arange(cut, len(sides[0]), cuts)
             # An empty share still takes part in the exchange, with a sentence of no weight.
             rows, weight = (share, 1 / tokens) if len(share) else (np.arange(1), 0.0)
-            batch = self._examples.batch(rows, self._device, settings.prefix_share, sides)
+            batch = self._examples.batch(sides, self._device, settings.prefix_share, rows)
             is_silent = count > 1 and number < len(shares)
             with self._loss.no_sync() if is_silent else nullcontext():  # type: ignore[operator]
                 loss = self._loss(batch, self._examples is self._turned) * weight
@@ -177,7 +179,7 @@ class Trainer:
         optimiser.zero_grad()
         self._skipped = (self._skipped + 1) * is_broken
         horizon = min(settings.average_steps, 1 + step / 10)
-        torch._foreach_lerp_(self._averages, self._weights, 1 / horizon)  # type: ignore[arg-type]
+        torch._foreach_lerp_(self._averages, self._weights, 1 / horizon)
 
     def _check_gradients(self) -> None:
         if (skipped := int(self._skipped)) >= min(_MOST_SKIPPED, self._settings.steps):
@@ -193,7 +195,7 @@ class Trainer:
         indices = list(self._valid.in_order(self._settings.batch_tokens))[
             ranks.rank() :: ranks.count()
         ]
-        batches = [self._valid.batch(index, self._device) for index in indices]
+        batches = [self._valid.batch(self._valid.sides(index), self._device) for index in indices]
         summed, tokens = ranks.total(
             float(sum(map(Loss(state.average, self._backend), batches))),
             sum(len(batch.real) for batch in batches),
@@ -210,13 +212,18 @@ class Trainer:
         return loss
 
 
-def seconds_a_step(
-    network: Transformer, corpus: Corpus, settings: Training, backend: Backend
-) -> float:
-    """From a few forward and backward passes, on rows that are as long as the corpus's."""
+def _make_trainable(network: Transformer, settings: Training, backend: Backend) -> None:
+    if settings.rank:
+        add_updates(network, settings.rank, settings.seed)
     network.to(backend.device).train().use(backend.ops)
     network.set_dropout(settings.dropout)
-    length = max(2, round(corpus.sentences("valid", "target").lengths().mean()))
+
+
+def seconds_a_step(
+    network: Transformer, length: int, settings: Training, backend: Backend
+) -> float:
+    """From a few forward and backward passes, on rows of that many tokens."""
+    _make_trainable(network, settings, backend)
     ids = torch.ones(max(1, settings.batch_tokens // length), length, dtype=torch.long)
     rows = Padded(ids, ids > 0).to(backend.device)
     real = torch.arange(ids.numel(), device=backend.device)

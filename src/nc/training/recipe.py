@@ -1,4 +1,4 @@
-"""A training recipe: the data, the models to train, and settings that suit what it leaves open."""
+"""A training recipe: the data, the models to train, and their settings."""
 
 import re
 from pathlib import Path
@@ -7,7 +7,6 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, PositiveInt, model_validator
 
 from nc.corpus.filtering import Preparation
-from nc.corpus.prepared import Summary
 from nc.corpus.sources import Data
 from nc.errors import Error
 from nc.models.config import ROLES, Architecture, Preset, Role, architecture
@@ -33,6 +32,7 @@ class Training(Schema):
     dropout: float = Field(0.1, ge=0, lt=1)
     label_smoothing: float = Field(0.1, ge=0, lt=1)
     consistency: float = Field(0.0, ge=0)
+    rank: int = Field(0, ge=0, le=1024)  # of the updates that are trained in place of the weights
     weight_decay: float = Field(0.01, ge=0)
     clip_norm: float = Field(1.0, gt=0)
     prefix_share: float = Field(0.0, ge=0, le=1)
@@ -113,53 +113,3 @@ class Recipe(Schema):
         implied = {"seed": int(number)} if number else {}
         shared = self.training | ({"label_smoothing": 0.0} if role == "lm" else {})
         return shared | inherited | implied | self.models.get(name, {}) | {"role": role}
-
-    def settings(
-        self,
-        name: str,
-        corpus: Summary,
-        device: str,
-        overrides: dict[str, Any],
-        adapting: Architecture | None = None,
-        defaults: dict[str, Any] | None = None,
-    ) -> Training:
-        given = Training.parse(self.given(name) | overrides).model_dump(exclude_unset=True)
-        suited = _suited(given, corpus, device)
-        if adapting:
-            # A trained model needs a gentler rate, and soon overfits a small domain.
-            suited |= {"learning_rate": 0.1 / adapting.width, "validate_every": 50, "warmup": 100}
-            suited |= {"average_steps": 50, "patience": 4}
-        return Training.parse(suited | (defaults or {}) | given)
-
-
-#                  learning rate, warm-up, tokens a batch on CUDA
-_OPTIMISATION: dict[Preset, tuple[float, int, int]] = {
-    "tiny": (5e-3, 200, 1000),
-    "small": (3e-3, 500, 4000),
-    "medium": (1.5e-3, 1000, 8000),
-    "base": (1e-3, 4000, 16_000),
-    "big": (7e-4, 4000, 16_000),
-}
-
-
-def _suited(given: dict[str, Any], corpus: Summary, device: str) -> dict[str, Any]:
-    """Settings for a corpus of this size. On a CPU, each model has to be done in a few hours."""
-    is_lm, on_cpu = given["role"] == "lm", device == "cpu"
-    lines = corpus.kept.get("train", 0) + (corpus.kept.get("mono", 0) if is_lm else 0)
-    sizes: dict[Preset, float] = {"tiny": 0, "small": 5e3, "medium": 1e5, "base": 1e6, "big": 5e6}
-    presets = [preset for preset, least in sizes.items() if lines >= least]
-    preset = given.get("preset") or presets[: 2 if on_cpu else None][-1]
-    learning_rate, warmup, batch_tokens = _OPTIMISATION[preset]
-    batch_tokens = min(batch_tokens, 2000) if on_cpu else batch_tokens
-    epochs = 15 if is_lm else 50
-    steps = max(1000, min(epochs * 20 * lines // batch_tokens, 20_000 if on_cpu else 150_000))
-    return {
-        "preset": preset,
-        "steps": steps,
-        "batch_tokens": batch_tokens,
-        "learning_rate": learning_rate,
-        "warmup": warmup,
-        "dropout": 0.2 if preset != "tiny" and not is_lm and lines < 1e5 else 0.1,
-        "label_smoothing": 0.1 if given["role"] in ("direct", "r2l") else 0.0,
-        "validate_every": min(max(given.get("steps", steps) // 20, 50), 2000),
-    }

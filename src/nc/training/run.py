@@ -1,27 +1,27 @@
 """One model's run from start to end, in a folder of its own."""
 
 import logging
+from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-import numpy as np
 import torch
 
 from nc.backends import Backend, ranks
-from nc.corpus.prepared import Corpus
+from nc.corpus.mixture import Mixture, Weighted
 from nc.errors import Error
 from nc.models.config import Architecture
 from nc.models.lexicon import Lexicon
-from nc.models.model import Model
+from nc.models.model import Model, outline
 from nc.models.network import Transformer
 from nc.protection.placeholders import TAUGHT
 from nc.storage import tensor_file
 from nc.storage.files import exclusive, unused_name
 from nc.text.batches import by_length
 from nc.text.vocabulary import UNK
-from nc.training.augmenting import Kind
-from nc.training.examples import SIDES, Examples
+from nc.training.augmenting import Kind, sample_to_align
+from nc.training.examples import SIDES
 from nc.training.loop import CHECKPOINT, Trainer
 from nc.training.modifiers import SIGNS
 from nc.training.recipe import Training
@@ -29,40 +29,35 @@ from nc.training.state import changes_since
 
 log = logging.getLogger(__name__)
 
+RESULT = "model.safetensors"
 _BATCHES_TO_LEARN = 200
 _LEXICON_LINKS = 30_000_000  # about 1 GB while fitting
 
 
 @dataclass(frozen=True)
 class Run:
-    """All that training one model takes, which can be sent to another process."""
+    """All that training one model takes."""
 
     folder: Path
     settings: Training
-    corpus: Path
+    corpora: Sequence[Weighted]
     start: Path | None = None  # a model to go on from
     both_ways: bool = False  # a direct model that learns the channel's direction too
     turns_start: bool = False  # which `start` is, for a channel model
 
     @property
     def result(self) -> Path:
-        return self.folder / "model.safetensors"
-
-    @property
-    def has_begun(self) -> bool:
-        return (self.folder / CHECKPOINT).exists() or (
-            self.folder.exists() and not self.result.exists()
-        )
+        return self.folder / RESULT
 
     @property
     def shape(self) -> Architecture:
         if self.start:
-            return Model.load(self.start).network.shape
+            return outline(self.start).network.shape
         predicted = SIDES[self.settings.role][1]
-        return self.settings.shape(len(Corpus(self.corpus).vocabulary(predicted)))
+        return self.settings.shape(len(Mixture(self.corpora).main.vocabulary(predicted)))
 
     def new_model(self) -> Model:
-        corpus, (read, predicted) = Corpus(self.corpus), SIDES[self.settings.role]
+        corpus, (read, predicted) = Mixture(self.corpora).main, SIDES[self.settings.role]
         start = Model.load(self.start) if self.start else None
         if start and self.turns_start:
             start = start.reversed()
@@ -88,7 +83,7 @@ class Run:
             languages.get(read or ""),
             languages[predicted],
             self.settings.role == "r2l",
-            start.lexicon if start else None,  # a narrow domain would leave most tokens out
+            start.lexicon if start else None,
             start.prompt if start else "",
             signs=start.signs if start else "",
             placeholders=start.placeholders if start else "",
@@ -99,9 +94,9 @@ class Run:
 
         A run with other data or settings is an error, unless `follow_changes` sets it aside.
         """
-        corpus, model, folder = Corpus(self.corpus), self.new_model(), self.folder
+        mixture, model, folder = Mixture(self.corpora), self.new_model(), self.folder
         digest = tensor_file.checksum({}, model.network.state_dict()) if self.start else None
-        origin = {"data": corpus.summary.fingerprint, "--init-from": digest}
+        origin = {"data": mixture.fingerprint, "--init-from": digest}
         folder.parent.mkdir(parents=True, exist_ok=True)
         is_first = ranks.rank() == 0
         refusal = f"another run is training {folder.name} in {folder.parent}"
@@ -119,7 +114,7 @@ class Run:
             ranks.total(0)  # the others wait here until the folder is ready
 
             trainer = Trainer(
-                model.network, corpus, self.settings, folder, origin, backend, self.both_ways
+                model.network, mixture, self.settings, folder, origin, backend, self.both_ways
             )
             if trainer.is_finished:
                 log.info("%s: already trained", folder.name)
@@ -127,10 +122,17 @@ class Run:
             model.network = trainer.run()
             if is_first:
                 if self.settings.role == "direct":
-                    model.lexicon = model.lexicon or fit_lexicon(corpus)
+                    # A narrow domain would leave most tokens out, so any old lexicon stays in.
+                    old, fitted = model.lexicon, fit_lexicon(mixture)
+                    model.lexicon = old.blended(fitted) if old else fitted
                 model = taught(model, self.settings, trainer.state.progress.step)
                 model.save(self.result, getattr(torch, self.settings.store))
             ranks.total(0)
+
+
+def has_begun(folder: Path) -> bool:
+    """Whether a run has, and can go on."""
+    return (folder / CHECKPOINT).exists() or (folder.exists() and not (folder / RESULT).exists())
 
 
 def taught(model: Model, settings: Training, steps: int) -> Model:
@@ -149,12 +151,10 @@ def taught(model: Model, settings: Training, steps: int) -> Model:
     )
 
 
-def fit_lexicon(corpus: Corpus) -> Lexicon:
-    pairs = Examples(corpus, "train", "direct")
-    assert pairs.read
-    index = np.random.default_rng(0).choice(pairs.size, min(pairs.size, 500_000), replace=False)
-    links = pairs.read.lengths(index) * pairs.predicted.lengths(index)
-    index = index[links.cumsum() <= _LEXICON_LINKS]
-    batches = [index[batch] for batch in by_length(pairs.read.lengths(index), 20_000)]
-    padded = [(pairs.read.padded(batch), pairs.predicted.padded(batch)) for batch in batches]
-    return Lexicon.fit(padded, len(corpus.vocabulary("target")))
+def fit_lexicon(mixture: Mixture) -> Lexicon:
+    sides = mixture.sentences("train", ("source", "target"))
+    rows = sample_to_align(sides[0], sides[1], _LEXICON_LINKS)
+    sources, targets = (side.take(rows) for side in sides)
+    batches = by_length(sources.lengths(), 20_000)
+    padded = [(sources.padded(batch), targets.padded(batch)) for batch in batches]
+    return Lexicon.fit(padded, len(mixture.main.vocabulary("target")))

@@ -31,11 +31,13 @@ class TrainingState:
     def __init__(self, network: Transformer, settings: Training, origin: dict[str, Any]) -> None:
         """`origin` names the data and the first weights, which a checkpoint has to share."""
         self.network = network
-        self.average = copy.deepcopy(network).eval().requires_grad_(False)
-        self.best = copy.deepcopy(self.average).cpu()
+        self._fixed = {name for name, one in network.named_parameters() if not one.requires_grad}
+        shared = {id(one): one for name, one in network.named_parameters() if name in self._fixed}
+        self.average = copy.deepcopy(network, dict(shared)).eval().requires_grad_(False)
+        self.best = copy.deepcopy(self.average, shared).to(network.device if shared else "cpu")
         self.progress = Progress()
-        matrices = [weight for weight in network.parameters() if weight.dim() > 1]
-        vectors = [weight for weight in network.parameters() if weight.dim() <= 1]
+        matrices = [weight for weight in self.trained(network) if weight.dim() > 1]
+        vectors = [weight for weight in self.trained(network) if weight.dim() <= 1]
         # A key's bias has no true gradient, and the usual eps would blow its rounding noise up.
         undecayed: dict[str, Any] = {"params": vectors, "weight_decay": 0.0, "eps": 1e-6}
         self.optimiser = torch.optim.AdamW(
@@ -46,10 +48,17 @@ class TrainingState:
         )
         self._identity = _identity(settings, origin)
 
+    def trained(self, network: Transformer) -> list[torch.Tensor]:
+        """The weights that change, of the network or of one of its copies."""
+        return [one for name, one in network.named_parameters() if name not in self._fixed]
+
     def save(self, path: Path) -> None:
         tensors: dict[str, torch.Tensor] = {}
         for name in ("network", "average", "best"):
-            tensors |= tensor_file.in_section(getattr(self, name).state_dict(), name)
+            weights = getattr(self, name).state_dict().items()
+            tensors |= tensor_file.in_section(
+                {k: w for k, w in weights if k not in self._fixed}, name
+            )
         for number, moments in self.optimiser.state_dict()["state"].items():
             tensors |= tensor_file.in_section(moments, f"adam/{number}")
         header = {"identity": self._identity, "progress": self.progress.model_dump(mode="json")}
@@ -63,12 +72,12 @@ class TrainingState:
                 "or choose another --out, or start over with --restart"
             )
         for name in ("network", "average", "best"):
-            getattr(self, name).load_state_dict(tensor_file.section(tensors, name))
+            getattr(self, name).load_state_dict(tensor_file.section(tensors, name), not self._fixed)
         moments = {
             number: {
                 k: t.clone() for k, t in tensor_file.section(tensors, f"adam/{number}").items()
             }
-            for number, _ in enumerate(self.network.parameters())
+            for number in range(len(self.trained(self.network)))
         }
         self.optimiser.load_state_dict(self.optimiser.state_dict() | {"state": moments})
         self.progress = Progress.parse(header["progress"], path)
@@ -76,10 +85,13 @@ class TrainingState:
 
 def changes_since(checkpoint: Path, settings: Training, origin: dict[str, Any]) -> str:
     """What stands in the way of resuming, if anything."""
-    if not checkpoint.exists():
-        return ""
-    header, _ = tensor_file.read(checkpoint, "checkpoint")
-    return _differences(header["identity"], _identity(settings, origin))
+    begun = begun_with(checkpoint)
+    return _differences(begun, _identity(settings, origin)) if begun else ""
+
+
+def begun_with(checkpoint: Path) -> dict[str, Any]:
+    """Its settings and its `data`, or nothing if there is no such file."""
+    return tensor_file.read(checkpoint, "checkpoint")[0]["identity"] if checkpoint.exists() else {}
 
 
 def _identity(settings: Training, origin: dict[str, Any]) -> dict[str, Any]:
@@ -87,5 +99,5 @@ def _identity(settings: Training, origin: dict[str, Any]) -> dict[str, Any]:
 
 
 def _differences(stored: dict[str, Any], current: dict[str, Any]) -> str:
-    stored = {"consistency": 0.0} | stored  # a checkpoint that doesn't name it had none
+    stored = {"consistency": 0.0, "rank": 0} | stored  # a checkpoint that doesn't name one had none
     return " and ".join(key for key, value in stored.items() if current.get(key, value) != value)

@@ -1,1 +1,1 @@
-"""Jobs of several stages, from text to a tuned system."""
+"""Jobs that lead from text to a tuned system, each a list of steps."""

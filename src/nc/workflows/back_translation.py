@@ -1,101 +1,98 @@
-"""Turning monolingual text into pairs with the channel model."""
+"""The step that turns monolingual text into pairs with the channel model."""
 
 import itertools
 import logging
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 from nc.backends import ranks
-from nc.corpus.checks import HeldOut
-from nc.corpus.prepare import Preparer, Vocabularies
-from nc.corpus.prepared import Corpus
-from nc.corpus.sources import Data, Parallel, Reader
+from nc.models.model import outline
 from nc.storage.files import digest, file_digest
 from nc.storage.journal import journal
 from nc.system.api import System
+from nc.system.config import ModelFiles, SystemConfig
 from nc.text.lines import chunks, open_output, read_lines
-from nc.workflows.workspace import Workspace
+from nc.text.vocabulary import UNK
+from nc.workflows.job import Job, Request
+from nc.workflows.plan import Allowance, DecodingCost
+from nc.workflows.texts import MOST_REPEATS
+from nc.workflows.training import Trainee
+from nc.workflows.validation import is_too_weak
 
 log = logging.getLogger(__name__)
 
+TAG = "¤ "  # lets the model tell the channel's text from real sources (Caswell et al. 2019)
+GREEDY = {"mode": "direct", "beam": 1}
 _LINES_AT_ONCE = 4000
 _ENOUGH_LINES = 40_000  # fewer are translated several times, by sampling
 _MOST_VERSIONS = 3
-_MOST_REPEATS = 4  # of the real pairs
-_TAG = "¤ "  # lets the model tell the channel's text from real sources (Caswell et al. 2019)
-_COPIED_EVERY = 9  # lines that are translated, for each one that is copied
 
 
-def versions(lines: int) -> int:
-    return max(1, min(_MOST_VERSIONS, round(_ENOUGH_LINES / max(lines, 1))))
+@dataclass(frozen=True)
+class BackTranslate:
+    """Makes the texts `back-translated` and `copied`."""
 
+    channel: Path | Trainee
 
-def back_translated_corpus(
-    work: Workspace,
-    text: Preparer,
-    reverse: Callable[[], System],
-    channel: Path,
-    vocabularies: Vocabularies,
-    most_lines: int,
-) -> Corpus:
-    """The real pairs, and about `most_lines` made of monolingual lines."""
-    available = sum(1 for _ in text.rows("mono"))
-    lines, stride = min(available, most_lines), max(1, available / most_lines)
-    count = min(versions(lines), round(most_lines / lines))
-    job = digest((text.fingerprint, file_digest(channel), stride, count))
-    folder = work.folder / f"back-translated-{job}"
-    folder.mkdir(exist_ok=True)
+    def cost(self, job: Job) -> DecodingCost:
+        lines, size = job.texts.kept["mono"], 1.0
+        start = self.channel.start if isinstance(self.channel, Trainee) else self.channel
+        if isinstance(start, Path):  # a published channel may be far smaller than the direct model
+            size = start.stat().st_size / Path(job.config.models.direct[0]).stat().st_size
+        label = "back-translate {} lines"
+        return DecodingCost(label, lines * _versions(lines), 1, 0.15, 1.3 * size, 0.00025)
 
-    def targets() -> Iterator[str]:
-        """Evenly spread over the text."""
-        numbered = enumerate(text.rows("mono"))
-        return (line for i, (line,) in numbered if i * lines % available < lines)
+    def run(self, job: Job, allowance: Allowance) -> None:
+        is_new = isinstance(self.channel, Trainee) and self.channel.purpose != "adapt"
+        if is_new and is_too_weak(job):
+            return
+        texts, most = job.texts, allowance.lines or 1
+        channel = (
+            self.channel.result(job.work) if isinstance(self.channel, Trainee) else self.channel
+        )
+        available = sum(1 for _ in texts.rows("mono"))
+        lines, stride = min(available, most), max(1, available / most)
+        count = min(_versions(lines), round(most / lines))
+        made = digest((texts.fingerprint, file_digest(channel), stride, count))
+        (folder := job.work.folder / f"back-translated-{made}").mkdir(exist_ok=True)
+        files = [folder / f"{version}.txt" for version in range(count)]
+        reverse = cache(lambda: reverse_system(job.request, job.config, channel))
 
-    for version in range(count):
-        options = {"sample": True, "seed": version} if version else {"mode": "direct", "beam": 1}
-        if not ranks.total((folder / f"{version}.txt").exists() and ranks.rank() == 0)[0]:
-            decoder = reverse().decoder(**options)
-            _translate(
-                targets(), lines, decoder, folder / f"{version}.txt", f"{version + 1} of {count}"
-            )
+        def targets() -> Iterator[str]:
+            """Evenly spread over the text."""
+            numbered = enumerate(texts.rows("mono"))
+            return (line for i, (line,) in numbered if i * lines % available < lines)
 
-    def pairs() -> Iterator[tuple[str, ...]]:
-        real = sum(1 for _ in text.rows("train"))
-        for _ in range(max(1, min(_MOST_REPEATS, round(lines * count / max(real, 1))))):
-            yield from text.rows("train")
+        for version, file in enumerate(files):
+            if not ranks.total(file.exists() and ranks.rank() == 0)[0]:
+                options = {"sample": True, "seed": version} if version else GREEDY
+                label = f"{version + 1} of {count}"
+                _translate(targets(), lines, reverse().decoder(**options), file, label)
+        ranks.total(0)
         # Without many real pairs, the model would hardly see a source as users will give it.
-        tag = _TAG * (real * _MOST_REPEATS >= lines * count / 2)
-        for version in range(count):
-            sources = (tag + line for line in read_lines(folder / f"{version}.txt"))
-            yield from zip(sources, targets(), strict=True)
-        # Copies teach the model to carry names over, which a small channel model garbles.
-        copied = itertools.islice(targets(), 0, None, max(1, round(_COPIED_EVERY / count)))
-        yield from ((line, line) for line in copied)
+        has_many = texts.kept.get("train", 0) * MOST_REPEATS >= lines * count / 2
+        tag = TAG * (has_many and UNK not in outline(channel).target.encode([TAG])[0])
 
-    files = {
-        split: [folder / f"{split}.{side}" for side in ("source", "target")]
-        for split in ("train", "valid")
-    }
-    if ranks.rank() == 0:
-        for split, rows in (("train", pairs()), ("valid", text.rows("valid"))):
-            if all(path.exists() for path in files[split]):
-                continue
-            with (
-                open_output(files[split][0]) as sources,
-                open_output(files[split][1]) as references,
-            ):
-                for source, target in rows:
-                    print(source, file=sources)
-                    print(target, file=references)
-    ranks.total(0)
-    splits = {
-        split: Parallel(source=str(paths[0]), target=str(paths[1]))
-        for split, paths in files.items()
-    }
-    data = Data.parse(
-        text.reader.data.model_dump(include={"source_language", "target_language"}) | splits
-    )
-    return work.prepare(Preparer(Reader(data, folder), text.settings, vocabularies, HeldOut()))
+        def pairs() -> Iterator[tuple[str, str]]:
+            for file in files:
+                yield from zip((tag + line for line in read_lines(file)), targets(), strict=True)
+
+        texts.add("back-translated", (made, tag), pairs)
+        # Copies teach the model to carry names over, which a small channel model garbles.
+        texts.add("copied", lines, lambda: ((line, line) for line in targets()))
+
+
+def reverse_system(request: Request, config: SystemConfig, channel: Path) -> System:
+    """That channel model alone, as a translator."""
+    languages = config.model_dump(include={"source_language", "target_language", "usual_length"})
+    models = ModelFiles(channel=str(channel))
+    return request.load(SystemConfig(**languages, models=models)).reversed()
+
+
+def _versions(lines: int) -> int:
+    return max(1, min(_MOST_VERSIONS, round(_ENOUGH_LINES / max(lines, 1))))
 
 
 def _translate(

@@ -1,81 +1,76 @@
 """How long a job will take, or how a budget is shared out, from the speed of a few updates."""
 
 import logging
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Sequence
+from typing import NamedTuple
 
 from nc.errors import Error
-from nc.workflows.schedule import duration
 
 log = logging.getLogger(__name__)
 
-# What a token costs in each job, in tokens of training. Measured on two CPU cores.
-_BACK_TRANSLATING, _CHOOSING = 1.3, 90.0
-_LEAST_SECONDS = 0.00025, 0.015  # for a line in each. The host takes them, however fast a GPU is
-_MOST_FOR_BACK_TRANSLATING, _MOST_FOR_CHOOSING = 0.15, 0.25  # of a budget
-_TUNING_LINES = 100, 3000
 _FIXED_MINUTES = 0.2  # starting, preparing, loading and saving
+_LEAST_FOR_TRAINING = 0.2  # of a budget
 _MOST_MINUTES = 10**6
 
 
-@dataclass(frozen=True)
-class Plan:
-    minutes: dict[str, float]  # by stage
-    valid_lines: int
-    back_translated_lines: int
-    is_budget: bool
+class TrainingCost(NamedTuple):
+    label: str
+    minutes: float  # if every run takes all its updates
+    share: float  # of what a budget leaves for training, relative to the other trainings
+    seconds_a_line: float
 
-    @classmethod
-    def make(
-        cls,
-        training: Mapping[str, float],
-        tokens_a_minute: float,
-        tokens_a_line: float,
-        valid_lines: int,
-        synthetic_lines: int,
-        budget: float | None,
-    ) -> "Plan":
-        """`training` has each phase's minutes, or with a `budget` its share of what is left."""
-        to_translate, to_choose = (  # minutes a line
-            max(cost * tokens_a_line / tokens_a_minute, least / 60)
-            for cost, least in zip((_BACK_TRANSLATING, _CHOOSING), _LEAST_SECONDS, strict=True)
-        )
-        valid_lines = min(valid_lines, _TUNING_LINES[1])
-        if budget:
-            affordable = int(budget * _MOST_FOR_CHOOSING / to_choose)
-            valid_lines = min(valid_lines, max(affordable, _TUNING_LINES[0]))
-            affordable = int(budget * _MOST_FOR_BACK_TRANSLATING / to_translate)
-            synthetic_lines = min(synthetic_lines, max(affordable, 1))
-        translating, choosing = synthetic_lines * to_translate, valid_lines * to_choose
-        if budget:
-            if (left := budget - translating - choosing - _FIXED_MINUTES) < budget / 5:
-                least = 1.6 * (choosing + _FIXED_MINUTES)
-                raise Error(f"`minutes=` is too few for these models: give at least {least:.1f}")
-            training = {
-                name: left * share / sum(training.values()) for name, share in training.items()
-            }
-        minutes = dict(training)
-        if synthetic_lines:
-            *before, last = minutes.items()
-            minutes = dict(
-                [*before, (f"back-translate {synthetic_lines:,} lines", translating), last]
-            )
-        minutes[f"choose and tune on {valid_lines:,} pairs"] = choosing + _FIXED_MINUTES
-        return cls(minutes, valid_lines, synthetic_lines, bool(budget))
 
-    def of(self, phase: str, elapsed: float) -> float | None:
-        """The minutes that a phase has to keep to, if any. The last makes up for a late start."""
-        if not self.is_budget:
-            return None
-        *before, last, _ = self.minutes
-        late = max(0, elapsed - sum(self.minutes[name] for name in before)) if phase == last else 0
-        return max(self.minutes[phase] / 2, self.minutes[phase] - late)
+class DecodingCost(NamedTuple):
+    label: str  # with {} for its lines
+    lines: int  # that it would like
+    fewest: int
+    share: float  # of a budget, at most
+    passes: float  # what a line costs, in lines of training. Measured on two CPU cores
+    least_seconds: float  # for a line: the host takes them, however fast a GPU is
 
-    def announce(self) -> None:
-        total = duration(sum(self.minutes.values()))
-        advice = "" if self.is_budget else " (--minutes sets another time)"
-        stages = "".join(f"\n{duration(m):>9}  {name}" for name, m in self.minutes.items())
-        log.info("the plan takes about %s%s:%s", total, advice, stages)
+
+Cost = TrainingCost | DecodingCost
+
+
+class Allowance(NamedTuple):
+    """What a step gets."""
+
+    label: str
+    minutes: float
+    lines: int | None = None  # None for a training
+
+
+def planned(costs: Sequence[Cost], budget: float | None) -> list[Allowance]:
+    trainings = {i: one for i, one in enumerate(costs) if isinstance(one, TrainingCost)}
+    seconds_a_line, plan = trainings[max(trainings)].seconds_a_line, {}
+    for i, one in enumerate(costs):
+        if isinstance(one, DecodingCost):
+            each = max(one.passes * seconds_a_line, one.least_seconds) / 60
+            affordable = int(budget * one.share / each) if budget else one.lines
+            lines = min(one.lines, max(affordable, one.fewest))
+            minutes = lines * each + _FIXED_MINUTES * (i == len(costs) - 1)
+            plan[i] = Allowance(one.label.format(f"{lines:,}"), minutes, lines)
+    spent, shares = sum(one.minutes for one in plan.values()), [c.share for c in trainings.values()]
+    left = budget and max(budget - spent, _LEAST_FOR_TRAINING * budget)
+    for i, one in trainings.items():
+        plan[i] = Allowance(one.label, left * one.share / sum(shares) if left else one.minutes)
+    return [plan[i] for i in range(len(costs))]
+
+
+def in_time(plan: Sequence[Allowance], number: int, elapsed: float) -> Allowance:
+    """A step's allowance. The last training makes up for a late start, with half of its own."""
+    own = plan[number]
+    if own.lines is not None or any(one.lines is None for one in plan[number + 1 :]):
+        return own
+    late = max(0, elapsed - sum(one.minutes for one in plan[:number]))
+    return own._replace(minutes=max(own.minutes / 2, own.minutes - late))
+
+
+def announce(plan: Sequence[Allowance], has_budget: bool) -> None:
+    total = duration(sum(one.minutes for one in plan))
+    advice = "" if has_budget else " (--minutes sets another time)"
+    rows = "".join(f"\n{duration(one.minutes):>9}  {one.label}" for one in plan)
+    log.info("the plan takes about %s%s:%s", total, advice, rows)
 
 
 def check_budget(minutes: float | None, has_steps: bool) -> None:
@@ -83,3 +78,9 @@ def check_budget(minutes: float | None, has_steps: bool) -> None:
         raise Error("`minutes=` must be above 0")
     if minutes and has_steps:
         raise Error("give `minutes=` or `steps=`, and not both")
+
+
+def duration(minutes: float) -> str:
+    if minutes < 1.5:
+        return f"{max(1, round(60 * minutes))} s"
+    return f"{minutes:.0f} min" if minutes < 150 else f"{minutes / 60:.1f} h"

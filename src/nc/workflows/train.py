@@ -5,17 +5,19 @@ from pathlib import Path
 from typing import Any
 
 from nc.backends import Backend, ranks
+from nc.corpus.mixture import Weighted
 from nc.corpus.prepare import Vocabularies
 from nc.corpus.prepared import Corpus
 from nc.errors import Error
 from nc.models.config import Role
-from nc.models.model import Model
+from nc.models.model import Model, outline
 from nc.system.config import FILE, Pretrained, SystemConfig, copy_system, located, locked
 from nc.system.models import check_role, find_model
 from nc.system.publishing import config_with, file_of, holds, publish, read_or
 from nc.training.examples import SIDES
 from nc.training.recipe import Recipe
-from nc.training.run import Run
+from nc.training.run import Run, has_begun
+from nc.training.settings import Situation, settings_of
 from nc.workflows.workspace import Workspace
 
 log = logging.getLogger(__name__)
@@ -33,7 +35,7 @@ def train(
 ) -> None:
     role, file = recipe.given(name)["role"], file_of(name)
     start = _file_to_adapt(init_from, role) if init_from else None
-    adapted = Model.load(start) if start else None
+    adapted = outline(start) if start else None
     if adapted:
         check_role(adapted, role, SystemConfig(), start)
         recipe = _with_languages_of(adapted, role, recipe)
@@ -45,8 +47,9 @@ def train(
     log.info("%s", corpus.summary.report())
     shape = adapted.network.shape if adapted else None
     sized_for = work.sized_for(backend.device.type)
-    settings = recipe.settings(name, corpus.summary, sized_for, overrides, shape)
-    run = Run(work.folder / name, settings, corpus.folder, start)
+    situation = Situation(corpus.summary, sized_for, "init-from" if start else "new", shape)
+    settings = settings_of(recipe.given(name) | overrides, situation)
+    run = Run(work.folder / name, settings, [Weighted(corpus.folder)], start)
     new = SystemConfig(**corpus.summary.model_dump(include={"source_language", "target_language"}))
 
     def config_with_it(model: Model) -> SystemConfig:
@@ -55,7 +58,7 @@ def train(
 
     with ranks.connected(backend.device):
         if ranks.rank() == 0:
-            if (system / file).exists() and not (run.has_begun or restart):
+            if (system / file).exists() and not (has_begun(run.folder) or restart):
                 raise Error(f"{system / file} has no run to resume: `train --restart` replaces it")
             system.mkdir(parents=True, exist_ok=True)
             if init_from and (located(init_from) / FILE).exists():

@@ -1,15 +1,17 @@
 """The folder beside a system that holds its corpus and checkpoints, which are not to share."""
 
+import csv
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from nc.corpus.prepare import Preparer, Vocabularies
 from nc.corpus.prepared import Corpus
-from nc.corpus.sources import Reader
+from nc.corpus.sources import Data, Parallel, Reader
 from nc.errors import Error
-from nc.storage.files import digest, exclusive, write_atomically
+from nc.storage.files import atomic, digest, exclusive, new_folder, write_atomically
+from nc.text.lines import open_output
 from nc.training.recipe import Recipe
 
 
@@ -28,8 +30,34 @@ class Workspace:
                 inside.rename(self.folder)
             self.folder.mkdir(exist_ok=True)
 
-    def reader(self, recipe: Recipe) -> Reader:
-        return Reader(recipe.data, self.folder / "downloads")
+    def reader(self, data: Data) -> Reader:
+        ours = set(map(str, self.folder.resolve().glob("text-*/*")))
+        return Reader(data, self.folder / "downloads", ours)
+
+    def written(
+        self, name: str, inputs: object, rows: Callable[[], Iterable[Sequence[str]]]
+    ) -> Parallel:
+        """Files of the pairs, or of the lone targets, that `rows` gave for these inputs."""
+        folder = self.folder.resolve() / f"text-{name}-{digest(inputs)}"
+        with exclusive(folder.with_suffix(".lock")):
+            if not folder.exists():
+                with new_folder(folder) as draft:
+                    _write_sides(draft, rows())
+        source, target = folder / "source", folder / "target"
+        return Parallel(source=str(source) if source.stat().st_size else None, target=str(target))
+
+    def glossary(self, terms: Mapping[str, str]) -> str | None:
+        """A file of the terms, if there are any. As CSV it holds any text."""
+        if not terms:
+            return None
+        path = self.folder.resolve() / f"glossary-{digest(terms)}.csv"
+        with (
+            exclusive(path.with_suffix(".lock")),
+            atomic(path) as draft,
+            draft.open("w", encoding="utf-8", newline="") as file,
+        ):
+            csv.writer(file).writerows([("source", "target"), *terms.items()])
+        return str(path)
 
     def prepare(self, preparer: Preparer) -> Corpus:
         """In a folder that is named after its content."""
@@ -37,7 +65,7 @@ class Workspace:
             return preparer.prepare(self.folder / f"corpus-{preparer.fingerprint}")
 
     def corpus(self, recipe: Recipe, vocabularies: Vocabularies | None = None) -> Corpus:
-        return self.prepare(Preparer(self.reader(recipe), recipe.prepare, vocabularies))
+        return self.prepare(Preparer(self.reader(recipe.data), recipe.prepare, vocabularies))
 
     def sized_for(self, device: str) -> str:
         """The kind of device that a system was begun on: moving a run must not change its sizes."""
@@ -54,3 +82,10 @@ class Workspace:
             if not note.exists():
                 write_atomically(note, json.dumps(work()))
         return json.loads(note.read_bytes())
+
+
+def _write_sides(folder: Path, rows: Iterable[Sequence[str]]) -> None:
+    with open_output(folder / "source") as sources, open_output(folder / "target") as targets:
+        for *source, target in rows:
+            sources.writelines(f"{one}\n" for one in source)
+            targets.write(f"{target}\n")

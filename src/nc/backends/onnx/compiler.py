@@ -25,7 +25,7 @@ from nc.backends.onnx.graph import STEPS, Graph
 from nc.backends.onnx.operators import RULES
 from nc.backends.plain import Backend
 
-_MOST_PROGRAMS = 24
+_MOST_PROGRAMS = 48
 _QUESTIONS = {"get", "dim"}  # what may be asked of a tensor: its shape, type and device
 
 # One pool of memory serves all programs, where each would keep its own.
