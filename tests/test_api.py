@@ -106,8 +106,10 @@ def test_output_never_replaces_standard_input_or_a_file_of_the_system(cli, copie
 
 
 def test_imports_point_down_the_layers():
-    layers = "cli server workflows evaluation training interop system documents decoding protection"
-    order = f"{layers} selection scoring search backends models corpus text storage".split()
+    layers = "cli server workflows evaluation training interop system documents decoding memory"
+    order = (
+        f"{layers} protection selection scoring search backends models corpus text storage".split()
+    )
     for place, layer in enumerate(order):
         for file in (toy.ROOT / "src/nc" / layer).rglob("*.py"):
             for node in ast.walk(ast.parse(file.read_text("utf-8"))):

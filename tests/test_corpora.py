@@ -14,7 +14,8 @@ from xml.sax.saxutils import escape
 import pytest
 import toy
 
-from nc.corpus.formats import read_sides
+from nc.corpus.formats import read_glossary, read_sides
+from nc.corpus.sources import Data, Reader
 from nc.corpus.tables import Side
 
 PAIRS = [('Er sagt: "Ja, A & B".', 'He says: "Yes; A & B".'), *zip(*toy.pairs(60), strict=True)]
@@ -88,6 +89,12 @@ FILES = {
     "a.jsonl": lambda: "\n".join(
         json.dumps({"id": 1, "eng": b, "deu": a}) for a, b in PAIRS
     ).encode(),
+    "c.csv": lambda: table(",", "English (US)", "German (Germany)"),
+    "d.csv": lambda: table(",", "en_text", "de_text"),
+    "e.csv": lambda: b"sep=;\r\n" + table(";", "en", "de")[3:],
+    "f.csv": lambda: table(",", "en", "de").replace(b"\r\n", b"\r"),
+    "a.json": lambda: FILES["a.jsonl"](),
+    "b.json": lambda: json.dumps([{"en": b, "de": a} for a, b in PAIRS], indent=1).encode(),
     "a.parquet": parquet,
     "a.zip": lambda: zipped(OPUS),
     "b.zip": lambda: zipped({"x/a.tmx": tmx(), "__MACOSX/x/._a.tmx": "?"}),
@@ -120,7 +127,7 @@ def test_each_format_prepares_to_the_same_ids(prepare, tmp_path, name):
         (tmp_path / file).write_bytes(content)
     expected = prepare("--source", tmp_path / "p.de", "--target", tmp_path / "p.en", out="plain")
     assert prepare("--pairs", tmp_path / name, *LANGUAGES) == expected
-    if name != "a.tsv":  # which, as one side, is lines with tabs in them
+    if name not in ("a.tsv", "b.json"):  # which, as one side, are plain lines
         assert (
             prepare("--source", tmp_path / name, "--target", tmp_path / name, *LANGUAGES, out="d")
             == expected
@@ -167,7 +174,7 @@ def test_a_tmx_is_read_in_flat_memory(tmp_path):
         ("a.tmx", b'<!DOCTYPE tmx [<!ENTITY a "b">]><tmx>&a;</tmx>', "declares XML entities"),
         ("a.tmx", b"<tmx><body><tu>", "not well-formed"),
         ("a.tmx.gz", lambda: gzip.compress(b"<tmx><tu>" + b"a" * (20 << 20)), "an element of over"),
-        ("a.xml", b"<html/>", "neither TMX nor"),
+        ("a.xml", b"<html/>", "neither TMX, XLIFF nor"),
         ("a.zip", zipped({"../a.tsv": "a\tb"}), "leads out of it"),
         ("a.tgz", tarred({"/a.tsv": b"a\tb"}), "leads out of it"),
         ("a.zip", lambda: zipped({"a.tsv": bytes(101 << 20)}), "would unpack to far more"),
@@ -199,7 +206,10 @@ def test_a_name_picks_among_an_archives_corpora(prepare, tmp_path):
         ("train.de train.en valid.en valid.de", "are swapped"),
         ("train.de train.de valid.de valid.en", "training text are the same"),
         ("train.de train.en valid.en valid.en", "validation text are the same"),
-        ("train.de shifted.en valid.de valid.en", "out of step by line 600: .* 1 after"),
+        (
+            "train.de shifted.en valid.de valid.en",
+            "out of step from about line (39|40).: .* 1 after",
+        ),
         (
             "train.de train.en valid.de valid.en train.de",
             "in the language of the validation source",
@@ -243,3 +253,76 @@ def test_a_damaged_corpus_is_noticed_and_prepared_again(cli, data, tmp_path, fil
 def test_a_csv_with_one_column_is_not_told_to_be_a_csv(cli, prepare, tmp_path):
     file = toy.write_lines(tmp_path / "a.csv", ["eins", "zwei"])
     assert "expected 2 columns, found 1" in prepare("--pairs", file, through=cli.refuses)
+
+
+def pairs_in(folder, name, content, source="de", target="en"):
+    (folder / name).write_bytes(content.encode() if isinstance(content, str) else content)
+    return list(read_sides(folder / name, [Side("source", source), Side("target", target)]))
+
+
+def unit(**texts):
+    variants = (
+        f'<tuv xml:lang="{k.replace("_", "-")}"><seg>{v}</seg></tuv>' for k, v in texts.items()
+    )
+    return f"<tmx><body><tu>{''.join(variants)}</tu></body></tmx>"
+
+
+SUITES = (
+    '<dataset><doc><src lang="de"><seg id="1">ja</seg><seg id="2">nur hier</seg></src>'
+    '<ref lang="en"><seg id="1">yes</seg></ref></doc>'
+    '<doc testsuite="x"><src lang="de"><seg id="1">Probe</seg></src></doc></dataset>'
+)
+JAPANESE = '<?xml version="1.0" encoding="Shift_JIS"?>' + unit(ja="はい", en="yes")
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "languages", "expected"),
+    [
+        ("a.csv", "key,source_text,target_text\nk1,ja,yes", "de en", ("ja", "yes")),
+        ("a.xml", SUITES, "de en", ("ja", "yes")),
+        ("a.tmx", unit(zh_TW="體", zh_CN="体", en="body"), "zh-Hans en", ("体", "body")),
+        ("a.tmx", unit(zh_CN="体", zh_TW="體", en="body"), "zh-Hant en", ("體", "body")),
+        ("a.tmx", JAPANESE.encode("shift_jis"), "ja en", ("はい", "yes")),
+        ("a.tmx", unit(de="ja<ph>&lt;br/&gt;</ph>gut", en="yes"), "de en", ("ja gut", "yes")),
+        (
+            "a.zip",
+            zipped({"T.de-hsb.de": "ja", "T.de-hsb.hsb": "haj", "T.de-hsb.xml": ""}),
+            "de hsb",
+            ("ja", "haj"),
+        ),
+        ("a.zip", zipped({"T.pt-pt_br.pt": "a", "T.pt-pt_br.pt_br": "b"}), "pt pt_br", ("a", "b")),
+        ("a.jsonl", '{"de": "ja", "en": NaN}', "de en", ("ja", "")),
+    ],
+    ids=lambda value: value if isinstance(value, str) and len(value) < 12 else "",
+)
+def test_the_sides_are_those_that_were_asked_for(tmp_path, name, content, languages, expected):
+    assert pairs_in(tmp_path, name, content, *languages.split()) == [expected]
+
+
+def test_a_less_than_sign_is_text_in_sgml(tmp_path):
+    file = toy.write_lines(tmp_path / "a.sgm", ['<seg id="1">a <b then</seg>', "<seg>c</seg>"])
+    assert list(read_sides(file, [Side("source", "en")])) == [("a <b then",), ("c",)]
+
+
+def test_a_glossary_may_open_with_words_that_are_language_codes(tmp_path):
+    file = toy.write_lines(tmp_path / "a.tsv", ["es\tit", "Hund\tdog"])
+    sides = [Side("source", "de"), Side("target", "en")]
+    assert read_glossary(file, sides) == {"es": "it", "Hund": "dog"}
+
+
+def test_a_download_is_read_by_the_ending_before_its_query(tmp_path, monkeypatch):
+    monkeypatch.setattr("urllib.request.urlretrieve", lambda _, to: to.write_bytes(FILES["a.jsonl"]()))
+    url = "https://example.org/a.jsonl?download=true"
+    data = Data.parse({"source_language": "de", "target_language": "en", "train": {"pairs": url}})
+    assert list(Reader(data, tmp_path).pairs(data.train, "train")) == PAIRS
+
+
+def test_a_stretch_that_is_out_of_step_is_left_out(cli, tmp_path):
+    data, targets = toy.write_corpus(tmp_path, 3000), toy.pairs(3000)[1]
+    shifted = [*targets[:1030], "one", *targets[1030:1229], *targets[1230:]]
+    toy.write_lines(data / "train.en", shifted)
+    result = cli("prepare", "--data", data, *LANGUAGES, "--out", tmp_path / "c")
+    first, last = map(int, re.search(r"lines (\d+) to (\d+) .* left out", result.err).groups())
+    assert 1015 < first <= 1031
+    assert 1230 <= last < 1245
+    assert f"{last - first + 1} out of step" in result.out

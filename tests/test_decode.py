@@ -105,7 +105,7 @@ def test_jsonl_and_compressed_output(decode, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "recipe", sorted((toy.ROOT / "decode").iterdir()), ids=lambda path: path.stem
+    "recipe", sorted((toy.ROOT / "src/nc/recipes/decode").iterdir()), ids=lambda path: path.stem
 )
 def test_each_recipe_reranks_and_all_but_right_to_left_run_online(decode, cli, recipe):
     record = json.loads(decode(["eins zwei"], "--recipe", recipe, "--format", "jsonl").out)

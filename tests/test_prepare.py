@@ -142,7 +142,7 @@ def test_the_multi30k_recipe_downloads_its_files(cli, tmp_path):
     with http.server.HTTPServer(("127.0.0.1", 0), handler) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         origin = "https://raw.githubusercontent.com/multi30k/dataset/master/data"
-        recipe = (toy.ROOT / "train/multi30k.toml").read_text()
+        recipe = (toy.ROOT / "src/nc/recipes/train/multi30k.toml").read_text()
         recipe = recipe.replace(origin, f"http://127.0.0.1:{server.server_port}")
         assert "https://" not in recipe
         (tmp_path / "recipe.toml").write_text(recipe)

@@ -177,7 +177,7 @@ def test_a_wrong_recipe_is_refused_before_any_work(cli, flags, tmp_path, extra, 
 
 @pytest.mark.parametrize("name", ["multi30k", "tatoeba", "wmt17"])
 def test_our_recipes_describe_networks(name):
-    recipe = Recipe.read(toy.ROOT / "train" / name)
+    recipe = Recipe.read(Path("train") / name)
     for model in recipe.models:
         shape = Training.parse(recipe.given(model)).shape(recipe.prepare.vocabulary)
         with torch.device("meta"):

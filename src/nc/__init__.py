@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Any
 from nc.errors import Error
 
 if TYPE_CHECKING:
-    from nc.system.api import Candidate, Decoder, Input, System, Translation
+    from nc.system.api import Candidate, Decoder, Input, Memory, System, Translation
 
-__all__ = ["Candidate", "Decoder", "Error", "Input", "System", "Translation"]
+__all__ = ["Candidate", "Decoder", "Error", "Input", "Memory", "System", "Translation"]
 
 
 def __getattr__(name: str) -> Any:

@@ -30,6 +30,7 @@ _VERBS = {
     "evaluate": "Measure what each model adds on a test set.",
     "convert": "Make a system of T5, OPUS-MT, NLLB or fairseq models.",
 }
+_STOPS: list[int] = []  # the signals that have come
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -85,10 +86,20 @@ def _set_up_streams() -> None:
     log.handlers = [logging.StreamHandler(sys.stderr)]
     log.setLevel(logging.INFO if os.environ.get("RANK", "0") == "0" else logging.ERROR)
     log.propagate = False
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that drafts are cleaned up
+    _STOPS.clear()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, _stop)
+
+
+def _stop(number: int, frame: object) -> NoReturn:
+    """An exception, so that drafts are cleaned up."""
+    _STOPS.append(number)
+    raise KeyboardInterrupt
 
 
 def _fail(problem: object, status: int = 1) -> NoReturn:
+    if _STOPS:  # a library may have turned the interruption into an error of its own
+        problem, status = "stopped", 130
     # Messages quote users' files, which may hold terminal escapes.
     line = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in " ".join(str(problem).split()))
     print(f"noisy-channel: {line}", file=sys.stderr)

@@ -9,7 +9,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from nc.backends import ranks
-from nc.cli.flags import Encoding, Flat, Glossary, Input, Output, SystemFlags
+from nc.cli.flags import Encoding, Flat, Glossary, Input, Memories, Output, SystemFlags
 from nc.cli.output import Format, formatted, stream
 from nc.corpus.formats import on_disk, read_glossary, read_side, refuse_overwriting
 from nc.decoding.decoder import repetitions
@@ -17,6 +17,7 @@ from nc.decoding.options import DecodingOptions
 from nc.documents.formats import InputFormat, format_of
 from nc.documents.guessing import LINE_READERS
 from nc.errors import Error
+from nc.recipes import recipe_file
 from nc.selection.confidence import DOUBTFUL_BELOW, is_doubtful
 from nc.storage.files import digest, file_digest
 from nc.storage.schema import read_toml
@@ -34,6 +35,7 @@ def decode(
     format: Format = "text",
     recipe: Path | None = None,
     glossary: Glossary = None,
+    memory: Memories = None,
     exact: bool = False,
     reverse: bool = False,
     encoding: Encoding = "utf-8",
@@ -54,12 +56,13 @@ def decode(
     format
         jsonl and moses carry scores and n-best lists.
     recipe
-        A TOML file of search flags, such as those in decode/. Flags given here win.
+        A TOML file of search flags, or one of ours, such as decode/ch-dir. Flags given here win.
     exact
         Short for --mode exact.
     reverse
         Translate the other way: the direct and the channel model change places.
     """
+    recipe = recipe and recipe_file(recipe)
     options = (
         DecodingOptions.parse(read_toml(recipe), recipe).model_dump(exclude_unset=True)
         if recipe
@@ -77,6 +80,8 @@ def decode(
     system = models.load(reverse=reverse)
     terms = read_glossary(glossary, system.sides, encoding) if glossary else None
     inputs = [on_disk(input), *system.files, *filter(None, [recipe, glossary])]
+    inputs += map(on_disk, memory or ())
+    options["memory"] = memory and system.memory(memory, encoding)
     if kind not in LINE_READERS:
         refuse_overwriting(output, inputs)
         if ranks.rank() == 0:

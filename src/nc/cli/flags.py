@@ -31,6 +31,13 @@ Device = Annotated[str, Parameter(help="auto, cpu, cuda or cuda:N.")]
 Glossary = Annotated[
     Path | None, Parameter(help="A file with a source term, a tab and its translation a line.")
 ]
+Memories = Annotated[
+    list[Path] | None,
+    Parameter(
+        consume_multiple=True,
+        help="Translation memories: TMX, XLIFF, PO, TSV or other pairs. The latest unit wins.",
+    ),
+]
 Threads = Annotated[int | None, Parameter(help="CPU cores to use. By default, all.")]
 
 
@@ -89,7 +96,7 @@ class DataFlags:
     target: str | None = None
     """Its target side."""
     pairs: Annotated[str | None, Parameter(alias="--tsv")] = None
-    """Both sides in one file: TSV, CSV, TMX, XML, JSONL, Parquet, or a zip or tar archive."""
+    """Both sides in one file: TSV, CSV, TMX, XML, JSONL, XLIFF, PO, Parquet, or an archive."""
     valid_source: str | None = None
     """The source side of the validation text."""
     valid_target: str | None = None

@@ -17,7 +17,7 @@ from nc.corpus.formats import refuse_overwriting
 from nc.interop.nbest import moses_lines
 from nc.selection.choice import Translation
 from nc.storage.journal import journal
-from nc.text.lines import STANDARD_STREAM, is_replaceable, open_output
+from nc.text.lines import STANDARD_STREAM, is_replaceable, on_one_line, open_output
 
 log = logging.getLogger(__name__)
 
@@ -46,8 +46,9 @@ def stream(
         if ranks.rank() != 0:
             deque(ranks.sharded(render, ()), maxlen=0)
             return
-        file = stack.enter_context(open_output(output))
+        # The journal has to outlast the output's renaming.
         kept = stack.enter_context(journal(output, job)) if job and is_replaceable(output) else None
+        file = stack.enter_context(open_output(output))
         counts.update(kept.counts if kept else {})
         if done := counts["lines"]:
             log.info("going on after line %d", done)
@@ -84,6 +85,8 @@ def _as_json(translation: Translation) -> dict[str, Any]:
     }
     if translation.index is not None:
         record["index"] = translation.index
+    if translation.match:
+        record["match"] = dataclasses.asdict(translation.match)
     if translation.nbest:
         record["nbest"] = list(map(_as_json, translation.nbest))
     if translation.explanation:
@@ -95,6 +98,10 @@ def _explained(translation: Translation) -> Iterator[str]:
     explanation = translation.explanation
     assert explanation
     yield translation.text
+    if match := translation.match:
+        yield on_one_line(
+            f"    the memory has, at {match.similarity:.0%}: {match.source} → {match.target}"
+        )
     if not any(explanation.shares.values()):  # no model saw the line
         yield ""
         return

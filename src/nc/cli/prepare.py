@@ -13,7 +13,7 @@ def prepare(*, out: Path, recipe: Path | None = None, text: DataFlags = DataFlag
     out
         The corpus's folder.
     recipe
-        A TOML file that names the data, such as those in train/.
+        A TOML file that names the data, or one of ours, such as train/multi30k.
     """
     settings = text.recipe(recipe)
     reader = Reader(settings.data, out.with_name(f"{out.name}-downloads"))

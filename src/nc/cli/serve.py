@@ -6,7 +6,7 @@ from typing import Annotated
 from cyclopts import Parameter, validators
 
 from nc import limits
-from nc.cli.flags import Encoding, Flat, Glossary, SystemFlags
+from nc.cli.flags import Encoding, Flat, Glossary, Memories, SystemFlags
 from nc.corpus.formats import read_glossary
 from nc.decoding.options import DecodingOptions
 from nc.errors import Error, import_extra
@@ -20,6 +20,7 @@ def serve(
     port: Annotated[int, Parameter(validator=validators.Number(gte=0, lte=65535))] = 5000,
     api_key: Annotated[str | None, Parameter(env_var="NOISY_CHANNEL_API_KEY")] = None,
     glossary: Glossary = None,
+    memory: Memories = None,
     encoding: Encoding = "utf-8",
     search: Annotated[DecodingOptions | None, Flat] = None,
     models: SystemFlags = SystemFlags(),
@@ -43,6 +44,7 @@ def serve(
     system = models.load()
     terms = read_glossary(glossary, system.sides, encoding) if glossary else {}
     options = search.model_dump(exclude_unset=True) if search else {}
+    options["memory"] = memory and system.memory(memory, encoding)
     app = application(system, options, terms, api_key)
     try:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET

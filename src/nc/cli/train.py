@@ -30,7 +30,7 @@ Minutes = Annotated[float | None, Parameter(help="The time for the whole job, tu
 @dataclass(frozen=True)
 class TrainingFlags:
     recipe: Path | None = None
-    """A TOML file of data and settings, such as those in train/. Flags given here win."""
+    """A TOML file of data and settings, or one of ours, such as train/multi30k. Flags win."""
     steps: int | None = None
     """Updates for each model. The schedule scales to them."""
     preset: Preset | None = None

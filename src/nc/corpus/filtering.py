@@ -14,7 +14,9 @@ from nc.storage.schema import Schema
 from nc.text.lines import clean
 from nc.text.vocabulary import Vocabulary
 
-RawRow = Sequence[str | None]  # None stands for a line over the length limit
+RawRow = Sequence[
+    str | None
+]  # with None for a line over the length limit. Empty if it is misaligned
 Row = tuple[str, ...]  # a clean source and target, or a target alone
 
 
@@ -42,7 +44,9 @@ class RowFilter:
         longest = 30 * self.settings.max_tokens  # characters; spares encoding a huge line
         for raw in rows:
             row = tuple([clean(text) for text in raw if text is not None and len(text) <= longest])
-            if len(row) < len(raw):
+            if not raw:
+                dropped["out of step"] += 1
+            elif len(row) < len(raw):
                 dropped["too long"] += 1
             elif not all(row):
                 dropped["empty"] += 1

@@ -154,17 +154,23 @@ class Preparer:
         if split == "mono":
             return ((line,) for name in reader.data.mono for line in reader.lines(name))
         if split == "train":
-            return reader.pairs(self._train, "train") if self._train else ()
+            left_out = {row for stretch in self._checked().out_of_step for row in stretch}
+            rows = reader.pairs(self._train, "train") if self._train else ()
+            return (
+                (() if i in left_out else row for i, row in enumerate(rows)) if left_out else rows
+            )
         if self._train:
             return reader.pairs(self._valid, "validation")
         if self._valid.target:
             return ((line,) for line in reader.lines(self._valid.target))
         return (pair[1:] for pair in reader.pairs(self._valid, "validation"))
 
+    def _checked(self) -> HeldOut:
+        self._held_out = self._held_out or check(self.reader)
+        return self._held_out
+
     def _filter(self, split: str) -> RowFilter:
-        if self._held_out is None:
-            self._held_out = check(self.reader)
-        held_out = {"train": self._held_out.pairs, "mono": self._held_out.mono}
+        held_out = {"train": self._checked().pairs, "mono": self._checked().mono}
         return RowFilter(self.settings, held_out.get(split, frozenset()))
 
     def _encode(self, split: str, writers: Sequence[SentenceWriter]) -> int:

@@ -2,6 +2,7 @@
 
 import hashlib
 import logging
+import urllib.parse
 import urllib.request
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
@@ -80,7 +81,7 @@ class Data(Schema):
             source, target = map(find, names)
             if source and target:
                 return Parallel(source=source, target=target)
-            endings = ("tsv", "tmx", "csv", "jsonl", "parquet", "xml", "zip")
+            endings = ("tsv", "tmx", "csv", "jsonl", "parquet", "xml", "xlf", "po", "zip")
             if pairs := next(filter(None, (find(f"{split}.{one}") for one in endings)), None):
                 return Parallel(tsv=pairs)
             if not any(folder.glob(f"{split}.*")) and (split == "valid" or mono):
@@ -158,7 +159,8 @@ class Reader:
         return Path(name)
 
     def _downloaded(self, url: str) -> Path:
-        path = self._downloads / f"{hashlib.sha256(url.encode()).hexdigest()[:8]}-{Path(url).name}"
+        name = Path(urllib.parse.urlsplit(url).path).name  # whose ending says its format
+        path = self._downloads / f"{hashlib.sha256(url.encode()).hexdigest()[:8]}-{name}"
         self._downloads.mkdir(parents=True, exist_ok=True)
         with exclusive(self._downloads / ".lock"):
             if not path.exists():

@@ -2,6 +2,7 @@
 
 import csv
 import itertools
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -11,9 +12,11 @@ from nc.text.languages import Language, language_called
 Cells = list[str] | None  # None stands for a line over the length limit
 _TITLE_ROWS = 4  # at most, above a header
 _USUAL_TITLES = {
-    "source": ("source", "src"),
-    "target": ("target", "tgt", "trg", "reference", "ref"),
+    "source": ("source", "src", "original"),
+    "target": ("target", "tgt", "trg", "reference", "ref", "translation"),
 }
+_FILLER = re.compile(r"(?<![a-z])(?:text|term|sentence|segment|string|lang|language)s?(?![a-z])")
+_KEY_TITLES = ("key", "id", "name", "context")
 
 
 class Side(NamedTuple):
@@ -25,14 +28,34 @@ class Side(NamedTuple):
     def among(self, titles: Iterable[str]) -> str | None:
         """The title that names it. A language's own variety comes before any other."""
         wanted, lowered = Language.named(self.language), {t.strip().lower(): t for t in titles}
-        named = {title: language_called(title) for title in lowered if wanted.is_known}
+        named = {title: _language_of(title) for title in lowered if wanted.is_known}
+        kin = {title: language for title, language in named.items() if language.code == wanted.code}
         fitting = [
             *(title for title in lowered if title == self.language.lower()),
-            *(title for title, language in named.items() if language == wanted),
-            *(title for title, language in named.items() if language.code == wanted.code),
-            *(title for title in _USUAL_TITLES[self.role] if title in lowered),
+            *(title for title, language in kin.items() if language == wanted),
+            *(title for title, language in kin.items() if language.script == wanted.script),
+            *(title for title in kin if title.isalpha() or self.language.isalpha()),
+            *(title for title in lowered if _gist(title) in _USUAL_TITLES[self.role]),
         ]
         return lowered[fitting[0]] if fitting else None
+
+    def in_script_of(self, title: str | None) -> "Side":
+        own = _language_of(title or "")
+        is_narrower = self.language.isalpha() and own.is_known and not (title or "").isalpha()
+        return self._replace(language=f"{self.language}-{own.script}") if is_narrower else self
+
+
+def _gist(title: str) -> str:
+    """A title in lower case, without the words that any column's might have."""
+    return _FILLER.sub("", title.lower()).strip(" _-.:")
+
+
+def _language_of(title: str, by_rare_code: bool = True) -> Language:
+    """Of a title such as `de`, `en_text` or `Chinese (Traditional)`."""
+    name, _, variety = _gist(title).rstrip(")").partition(" (")
+    readings = (f"{variety} {name}", name) if variety else (name,)
+    known = (language_called(one, by_rare_code) for one in readings)
+    return next((one for one in known if one.is_known), Language())
 
 
 def lacking(name: object, titles: Iterable[str], sides: Sequence[Side]) -> Error:
@@ -54,8 +77,8 @@ def tsv_rows(lines: Iterable[str | None]) -> Iterator[Cells]:
 def csv_rows(lines: Iterable[str | None], name: str) -> Iterator[Cells]:
     """With commas, or with the semicolons or tabs that spreadsheets write in their place."""
     opening = list(itertools.islice(remaining := (f"{line or ''}\n" for line in lines), 100))
-    if opening and opening[0].lower().startswith("sep="):
-        del opening[0]
+    named = re.match(r'(?i)"?sep=(.)', opening[0]) if opening else None  # as Excel reads it
+    del opening[: bool(named)]
 
     def regularity(delimiter: str) -> int:
         widths = [len(row) for row in csv.reader(opening, delimiter=delimiter) if len(row) > 1]
@@ -63,7 +86,7 @@ def csv_rows(lines: Iterable[str | None], name: str) -> Iterator[Cells]:
 
     rows = csv.reader([])
     try:
-        delimiter = max("\t;,", key=regularity)
+        delimiter = named[1] if named else max("\t;,", key=regularity)
         yield from (
             rows := csv.reader(
                 itertools.chain(opening, remaining), delimiter=delimiter, strict=True
@@ -79,11 +102,12 @@ def columns_of(
     sides: Sequence[Side],
     columns: Sequence[int] | None,
     is_csv: bool = False,
+    is_glossary: bool = False,
 ) -> Iterator[tuple[str | None, ...]]:
     """`columns` are counted from 1. Without them, a header picks, or else the first ones do."""
     opening = list(itertools.islice(remaining := iter(rows), 100))
     filled = {i: cells for i, cells in enumerate(opening, 1) if cells and "".join(cells).strip()}
-    header_line, named = _header(filled, sides)
+    header_line, named = _header(filled, sides, is_glossary)
     header = filled.get(header_line, [])
     if not (columns or named):
         _refuse_to_guess(list(filled.values()), header, name, sides)
@@ -102,15 +126,22 @@ def columns_of(
         yield tuple(cells[place] for place in places)
 
 
-def _header(rows: dict[int, list[str]], sides: Sequence[Side]) -> tuple[int, list[int]]:
+def _header(
+    rows: dict[int, list[str]], sides: Sequence[Side], is_glossary: bool
+) -> tuple[int, list[int]]:
     """Its line, or 0, and the columns that it names, if it names them all."""
     for number, cells in itertools.islice(rows.items(), _TITLE_ROWS + 1):
         titles = [side.among(cells) for side in sides]
         if all(titles) and len(set(titles)) == len(sides):
             return number, [cells.index(title) + 1 for title in titles if title]
     for number, cells in itertools.islice(rows.items(), 1):
-        languages = {language_called(cell, by_rare_code=False) for cell in cells} - {Language()}
-        if len(languages) > 1 or [cell.strip().lower() for cell in cells] == ["text"]:
+        lowered = [cell.strip().lower() for cell in cells]
+        languages = {_language_of(cell, by_rare_code=False) for cell in lowered} - {Language()}
+        # Many short words are also some language's code, as the German "es" and its "it" are.
+        may_be_words = is_glossary and max(map(len, lowered)) < 3
+        is_term = may_be_words and not any(side.among(cells) for side in sides)
+        has_keys = len(cells) > 2 and _gist(lowered[0]) in _KEY_TITLES
+        if (len(languages) > 1 and not is_term) or has_keys or lowered == ["text"]:
             return number, []
     return 0, []
 

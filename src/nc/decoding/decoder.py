@@ -12,20 +12,23 @@ from nc import limits
 from nc.backends import Backend
 from nc.decoding.arbiter import Arbiter
 from nc.decoding.explaining import explanations
+from nc.decoding.guiding import GuidedSearcher
 from nc.decoding.inflecting import Inflector
 from nc.decoding.inputs import Input, checked_inputs
 from nc.decoding.options import DecodingOptions
-from nc.decoding.protected import ProtectedLine, Protector
+from nc.decoding.protected import ProtectedLine, Protector, Reading
+from nc.decoding.recalling import Recaller, best_match
 from nc.decoding.routing import Router
-from nc.decoding.searcher import Searcher
+from nc.decoding.searcher import Searcher, Searches
 from nc.decoding.second_chances import SecondChances
+from nc.decoding.vouching import MEMORY, MemoryScorer, with_memory
 from nc.errors import Error
 from nc.protection.glossary import Glossary
 from nc.protection.layout import Layout, Part, Slot
 from nc.protection.sentences import shortened
 from nc.protection.skeleton import Skeleton
 from nc.protection.truecasing import settle_capitals
-from nc.scoring.scorer import Scorer
+from nc.scoring.scorer import Scorer, ScoresPairs
 from nc.selection.choice import Lists, Translation
 from nc.selection.explain import Explanation
 from nc.selection.nbest import ABSENT, NBest
@@ -33,6 +36,8 @@ from nc.selection.weights import PLAIN, Weights
 from nc.text.lines import clean
 from nc.text.segment import Segment
 from nc.text.sentences import Sentences
+
+_NOTHING = Segment([])
 
 
 class Engine(NamedTuple):
@@ -56,16 +61,28 @@ class Decoder:
         glossary: Glossary,
         read: Callable[[str], Segment],
         general: "tuple[Router, Decoder] | None" = None,
+        memory: tuple[Recaller, MemoryScorer] | None = None,
     ) -> None:
         """`general` is for the lines that its router finds not to be of these models' domain."""
         self._engine, self._glossary, self._read, self._general = engine, glossary, read, general
         self.weights, self.options = weights, options
         self._searcher = Searcher(engine.scorers, self._search_weights(), options, engine.backend)
+        self._recaller = memory[0] if memory else None
+        self._near = near = memory[1] if memory and not options.sample else None
+        self._searches: Searches = self._searcher
+        self._features: dict[str, ScoresPairs] = dict(engine.scorers)
+        if near:
+            self._searches = GuidedSearcher(
+                self._searcher, near, engine.scorers, options, engine.backend
+            )
+            self._features[MEMORY], self.weights = near, with_memory(weights)
         translations = engine.protector.translations
         self._inflector = Inflector(glossary.sides, translations, engine.scorers, engine.backend)
         self._second_chances = None
         if options.mode == "online" and "channel" in engine.scorers:
-            self._second_chances = SecondChances(engine.protector, engine.scorers, engine.backend)
+            self._second_chances = SecondChances(
+                engine.protector, engine.scorers, engine.backend, near
+            )
 
     def __call__(
         self, lines: Iterable[str | Segment | Input], draws: Iterable[int] | None = None
@@ -92,7 +109,17 @@ class Decoder:
         segments = [
             self._read(t) if isinstance(t, str) and self.options.protect else t for t, *_ in inputs
         ]
-        layouts = self._layouts(inputs, segments)
+        stored = [
+            self._recaller.whole(one.text, segment) if self._recaller and not one.prefix else None
+            for one, segment in zip(inputs, segments, strict=True)
+        ]
+        layouts = self._layouts(
+            inputs, [_NOTHING if s else x for s, x in zip(stored, segments, strict=True)]
+        )
+        recalls = self._recaller and self.options.protect
+        units = [
+            self._recaller.sentences(one) if self._recaller and recalls else [] for one in layouts
+        ]
         if self.options.sample:
             given = repetitions(str(one.text) for one in inputs) if draws is None else draws
             for layout, draw in zip(layouts, given, strict=True):
@@ -109,8 +136,17 @@ class Decoder:
             for layout, segment in zip(layouts, segments, strict=True)
         ]
         if not self.options.protect:
-            return Lists(protected, protector.search_freely(list(numbers), self._searcher))
-        nbest, readings = protector.search(list(numbers), self._searcher)
+            nbest, readings = (
+                protector.search_freely(list(numbers), self._searches),
+                list[Reading](),
+            )
+        else:
+            nbest, readings = protector.search(list(numbers), self._searches)
+        for i, line in enumerate(protected if self._recaller else ()):
+            hints = (self._near.hints(nbest.pairs.sources[p]) for p in line.parts if self._near)
+            used = [*units[i], *(one.matches[0].unit for one in hints if one)]
+            pieces, match = stored[i] or (None, best_match(used, str(inputs[i].text)))
+            protected[i] = line._replace(match=match, stored=pieces)
         if self._second_chances and readings:
             best = self._with_one_score(nbest.best(self.weights))
             nbest = self._second_chances.added_to(nbest, best, readings)
@@ -123,6 +159,10 @@ class Decoder:
         lists = lists.shortlist(self.weights, self.options.nbest or 1)
         lists = replace(lists, nbest=self._with_one_score(lists.nbest))
         translations = lists.translations(self.weights, self.options.nbest)
+        for translation, line in zip(
+            translations, cast(list[ProtectedLine], lists.lines), strict=True
+        ):
+            translation.match = line.match
         if self.options.explain:
             for translation, explanation in zip(translations, self._explain(lists), strict=True):
                 translation.explanation = explanation
@@ -142,7 +182,7 @@ class Decoder:
         elif self._glossary or any(one.terms or isinstance(one.text, Segment) for one in inputs):
             raise Error("a glossary or a document needs the protection that was turned off")
         else:
-            layouts = list(map(self._bare, segments))
+            layouts = [self._bare(str(one)) for one in segments]
         for one, layout in zip(inputs, layouts, strict=True):
             if one.prefix and (prefix := clean(one.prefix)):
                 layout.start_with(prefix, splitter.target.language)
@@ -170,7 +210,7 @@ class Decoder:
         A search may spell a word in other pieces than the tokeniser does. Those few are scored
         again, so that a pair has one score whichever way it was found.
         """
-        scorers, vocabulary = self._engine.scorers, self._searcher.vocabulary
+        scorers, vocabulary = self._features, self._searcher.vocabulary
         found, written = nbest.pairs.targets, Sentences(nbest.pairs.targets.texts())
         before, after = found.ids(vocabulary), written.ids(vocabulary)
         nbest = replace(
@@ -194,7 +234,7 @@ class Decoder:
         searcher = Searcher({"direct": scorers["direct"]}, plain, options, backend)
         rivals = protector.search_freely(own, searcher).best(plain)
         rivals = protector.checked(rivals, own) if self.options.protect else rivals
-        rivals = self._with_one_score(rivals.rescored_in_batches(scorers, backend))
+        rivals = self._with_one_score(rivals.rescored_in_batches(self._features, backend))
         chosen = lists.shortlist(self.weights, 1)
         return explanations(chosen, rivals, self.weights, scorers.get("channel"), backend)
 

@@ -8,7 +8,7 @@ import numpy as np
 import regex
 
 from nc import limits
-from nc.decoding.searcher import Searcher
+from nc.decoding.searcher import Searches
 from nc.errors import Error
 from nc.models.model import Model
 from nc.protection.alignment import Translations
@@ -22,6 +22,7 @@ from nc.protection.skeleton import Span
 from nc.protection.spelling import Spelling
 from nc.protection.splitter import Splitter
 from nc.search.constraints import LexicalConstraint
+from nc.selection.choice import Match
 from nc.selection.nbest import NBest
 from nc.text.languages import Language
 from nc.text.segment import Piece
@@ -68,12 +69,12 @@ class Protector:
         suspects = [*model.target.digits, *(one.token for one in self.placeholders.taught)]
         self._is_suspect = np.isin(np.arange(len(model.target)), suspects)
 
-    def search_freely(self, parts: Sequence[Part], searcher: Searcher) -> NBest:
+    def search_freely(self, parts: Sequence[Part], searcher: Searches) -> NBest:
         """What the model says of each part as it is written."""
         starts = [LexicalConstraint(self._prefix(p.prefix)) if p.prefix else None for p in parts]
         return searcher.search(_sources(parts), starts, [part.draw for part in parts])
 
-    def search(self, parts: Sequence[Part], searcher: Searcher) -> tuple[NBest, list[Reading]]:
+    def search(self, parts: Sequence[Part], searcher: Searches) -> tuple[NBest, list[Reading]]:
         """A list for each part, of hypotheses that have all its spans."""
         readings: dict[int, Reading] = {}
         lists = []  # each with the numbers of the parts that it was searched for
@@ -121,7 +122,7 @@ class Protector:
             nbest.placements[row] = self.checker.check(parts[owners[row]], nbest.pairs.targets[row])
         return nbest
 
-    def _search_by_force(self, readings: Sequence[Reading], searcher: Searcher) -> NBest:
+    def _search_by_force(self, readings: Sequence[Reading], searcher: Searches) -> NBest:
         parts = [one.part for one in readings]
         constraints = [self._constraint(one.original, one.placeholders) for one in readings]
         nbest = searcher.search(_sources(parts), constraints, [part.draw for part in parts])
@@ -177,8 +178,12 @@ class ProtectedLine(NamedTuple):
     layout: Layout
     escape: Callable[[str], str]
     protector: Protector
+    match: Match | None = None
+    stored: list[Piece] | None = None  # a memory's translation of all of it
 
     def pieces(self, nbest: NBest, rows: Sequence[int]) -> list[Piece]:
+        if self.stored is not None:
+            return self.stored
         left = iter(rows)
         text = "".join(
             self.protector.restored(piece, nbest, next(left)) if isinstance(piece, Slot) else piece

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import Protocol
 
 import numpy as np
 
@@ -17,6 +18,7 @@ from nc.search import beam
 from nc.search.beam import BeamSearch, Finished, Scorers
 from nc.search.constraints import Constraints, LexicalConstraint
 from nc.search.followers import DirectScorer, LanguageModelScorer, LexiconScorer
+from nc.search.guide import Guided, Hint
 from nc.search.logit_mask import NEVER, logit_mask_of
 from nc.search.protocols import PartialScorer, PrefixRescorer
 from nc.search.rescoring import Rescoring
@@ -35,6 +37,15 @@ _LIGHT = 0.35  # of the direct model's search weight
 _CONSTRAINED_BEAMS = 8  # at least, since hypotheses that have met more or fewer share them
 
 
+class Searches(Protocol):
+    def search(
+        self,
+        sources: Sentences,
+        constraints: Sequence[LexicalConstraint | None],
+        draws: Sequence[int],
+    ) -> NBest: ...
+
+
 class Searcher:
     """docs/architecture.md has a table of each model's job in each mode."""
 
@@ -44,12 +55,13 @@ class Searcher:
         search_weights: Weights,
         options: DecodingOptions,
         backend: Backend,
+        constrained_beams: int = _CONSTRAINED_BEAMS,
     ) -> None:
         others = dict(scorers)
         direct = others.pop("direct")
         assert isinstance(direct, ModelScorer)
         self._direct, self._others = direct.models, others
-        self._options, self._backend = options, backend
+        self._options, self._backend, self._constrained_beams = options, backend, constrained_beams
         self.vocabulary = direct.model.target
         is_online, is_exact = options.mode == "online", options.mode == "exact"
         lexicon = direct.model.lexicon if is_online and "channel" in others else None
@@ -82,6 +94,7 @@ class Searcher:
         sources: Sentences,
         constraints: Sequence[LexicalConstraint | None] = (),
         draws: Sequence[int] = (),
+        guides: Sequence[Sequence[Hint]] = (),
     ) -> NBest:
         """Each source's finished hypotheses, with the log-probability of every model."""
         assert self._direct[0].source
@@ -92,7 +105,7 @@ class Searcher:
         def in_batches(numbers: np.ndarray, rules: Rules) -> list[NBest]:
             batches = self._backend.map(
                 lambda batch: self._search_batch(
-                    sources, ids, constraints, draws, rules, numbers[batch]
+                    sources, ids, constraints, draws, guides, rules, numbers[batch]
                 ),
                 ids.lengths(numbers) + OVERHEAD_TOKENS,
                 max(1, self._backend.beam_tokens(stepped) // rules.beams),
@@ -101,7 +114,7 @@ class Searcher:
 
         # Sentences that are searched alike share batches, so no result depends on its company.
         kinds = np.array([0 if one is None else 1 + bool(one.required) for one in constraints], int)
-        beams = max(self._rules.beams, min(2 * self._rules.beams, _CONSTRAINED_BEAMS))
+        beams = max(self._rules.beams, self._constrained_beams)
         finished = max(self._rules.finished, beams)
         wider = replace(self._rules, beams=beams, finished=finished, margins=None)
         found = [
@@ -120,6 +133,7 @@ class Searcher:
         ids: Ragged,
         constraints: Sequence[LexicalConstraint | None],
         draws: Sequence[int],
+        guides: Sequence[Sequence[Hint]],
         rules: Rules,
         batch: np.ndarray,
     ) -> NBest:
@@ -143,6 +157,10 @@ class Searcher:
             if self._lm:
                 partial["lm"] = LanguageModelScorer(stepper(self._lm))
             scorers = Scorers(DirectScorer(tuple(map(stepper, self._direct))), partial)
+            if guides:
+                own = [guides[number] for number in batch]
+                guided = Guided.start(scorers.direct, own, beams, backend.device)
+                scorers = scorers._replace(direct=guided)
             if names := self._prefix_rescorers:
                 rescorers = {name: self._prefix_rescorer(name, sources, batch) for name in names}
                 scorers = scorers._replace(rescoring=Rescoring.start(rescorers, source.ids, beams))

@@ -10,9 +10,11 @@ from nc.backends import Backend
 from nc.decoding.options import DecodingOptions
 from nc.decoding.protected import Protector, Reading
 from nc.decoding.searcher import Searcher
+from nc.decoding.vouching import MEMORY, MemoryScorer
 from nc.protection.layout import Part, Placement, Slot
 from nc.protection.retries import Loss, Retry, has_other_items, word_key
-from nc.scoring.scorer import Scorer
+from nc.protection.spelling import LETTERS
+from nc.scoring.scorer import Scorer, ScoresPairs
 from nc.selection.confidence import is_doubtful
 from nc.selection.explain import word_log_probs
 from nc.selection.nbest import NBest
@@ -22,16 +24,24 @@ from nc.text.sentences import Pairs, Sentences
 # Chosen on validation sets, with the bundled system and with T5.
 _OF_CHANCE = 0.45  # a token is suspect under this share of a random one's log-probability
 _PER_LENGTH = 2.5  # by how much more, for each unit of its part's log length
-_BEAMS = 2  # for a retry
+_BEAMS, _BEAMS_FOR_SPANS = 2, 4  # for a retry
 
 
 class SecondChances:
     def __init__(
-        self, protector: Protector, scorers: Mapping[str, Scorer], backend: Backend
+        self,
+        protector: Protector,
+        scorers: Mapping[str, Scorer],
+        backend: Backend,
+        memory: MemoryScorer | None = None,
     ) -> None:
+        self._memory, self._features = memory, dict[str, ScoresPairs](scorers)
+        self._features |= {MEMORY: memory} if memory else {}
         self._protector, self._scorers, self._backend = protector, scorers, backend
         quick = DecodingOptions(mode="direct", beam=_BEAMS)
-        self._searcher = Searcher({"direct": scorers["direct"]}, PLAIN, quick, backend)
+        self._searcher = Searcher(
+            {"direct": scorers["direct"]}, PLAIN, quick, backend, _BEAMS_FOR_SPANS
+        )
         self._suspect = -_OF_CHANCE * math.log(len(protector.model.source or ()))
 
     def added_to(self, nbest: NBest, best: NBest, readings: Sequence[Reading]) -> NBest:
@@ -48,7 +58,7 @@ class SecondChances:
             if not (placement := self._protector.placed(readings[owner], text)).fault:
                 found.setdefault((owner, text), placement._replace(retry=retry.way))
         old, new = _least_faulty([nbest, self._listed(nbest.pairs.sources, found)], losses)
-        return NBest.concatenate([old, new.rescored_in_batches(self._scorers, self._backend)])
+        return NBest.concatenate([old, new.rescored_in_batches(self._features, self._backend)])
 
     def _losses(self, best: NBest, readings: Sequence[Reading]) -> Iterator[tuple[int, Loss]]:
         # The LM has no say in this, since it dislikes any name.
@@ -64,10 +74,15 @@ class SecondChances:
         for row, owner, words in zip(rows.tolist(), pairs.owners.tolist(), scored, strict=True):
             part, text = readings[owner].part, best.pairs.targets[row]
             lost = {word_key(word) for word, log_prob in words if log_prob < bars[row]}
-            lost -= {"", *map(word_key, text.split())}
+            # The models may never have seen a word whose translation a memory has.
+            hints = self._memory and self._memory.hints(pairs.sources[owner])
+            known = hints.translated(text) if hints else set()
+            lost -= {"", *map(word_key, [*text.split(), *known])}
             if (lost or is_due[row]) and not part.prefix:
-                loss = Loss(part, text, lost, doubts[row])
-                yield owner, loss._replace(copies=self._protector.retries.copies(loss))
+                loss = Loss(part, text, lost, doubts[row] and not known)
+                copies = self._protector.retries.copies(loss)
+                unknown = [c for c in copies if not known.issuperset(LETTERS.findall(c.lower()))]
+                yield owner, loss._replace(copies=unknown)
 
     def _translated(self, retries: Sequence[Retry]) -> Iterator[str]:
         """Nothing for one in which a piece has a fault."""
@@ -92,8 +107,7 @@ class SecondChances:
     def _listed(self, sources: Sentences, found: Mapping[tuple[int, str], Placement]) -> NBest:
         owners = np.array([owner for owner, _ in found], int)
         pairs = Pairs(sources, Sentences([text for _, text in found]), owners)
-        lengths = self._scorers["direct"].lengths(pairs)
-        listed = NBest.of_pairs(pairs, {}, 0 * pairs.owners, lengths, lengths[1] == 1)
+        listed = NBest.unscored(pairs, self._scorers["direct"])
         listed.placements[:] = np.fromiter(found.values(), object, len(found))
         return listed
 

@@ -8,7 +8,9 @@ from typing import NamedTuple
 from nc import limits
 from nc.documents.wrapping import rewrapped, unwrapped
 from nc.errors import Error
+from nc.selection.choice import Match
 from nc.text.languages import Language
+from nc.text.lines import clean
 from nc.text.segment import Item, Piece, Segment
 
 DOUBT = "Doubtful machine translation: check it against its source."
@@ -38,6 +40,7 @@ class Passage:
     inner: Mapping[Item, Sequence[Edit]] = field(default_factory=dict)  # of its items' code
     translation: Sequence[Piece] = ()
     is_doubtful: bool = False
+    match: Match | None = None
 
     def __post_init__(self) -> None:
         """A reader may give the edits of all the items that it has seen."""
@@ -62,6 +65,15 @@ class Passage:
             return self.raw
         pieces = rewrapped(self.translation, self.pieces)
         return "".join(self.escape(p) if isinstance(p, str) else self.code(p) for p in pieces)
+
+
+def notes_on(passages: Sequence[Passage]) -> list[str]:
+    """What a reviewer should know of their translations, each on one line."""
+    matches = dict.fromkeys(one.match for one in passages if one.match)
+    found = [
+        f"Translation memory, {one.similarity:.0%} match: {clean(one.source)}" for one in matches
+    ]
+    return [DOUBT] * any(one.is_doubtful for one in passages) + found
 
 
 class Mark(NamedTuple):

@@ -52,10 +52,8 @@ def translate_document(
             for passage, found in zip(
                 chunk, translate([one.segment for one in chunk]), strict=True
             ):
-                passage.translation, passage.is_doubtful = (
-                    found.pieces,
-                    is_doubtful(found.confidence),
-                )
+                passage.translation, passage.match = found.pieces, found.match
+                passage.is_doubtful = is_doubtful(found.confidence)
             progress.update(len(chunk))
         file.write(written())
     return Summary(len(passages), sum(one.is_doubtful for one in passages))

@@ -11,7 +11,7 @@ from babel import localedata
 from babel.messages import Catalog, Message, pofile
 from babel.messages.plurals import get_plural
 
-from nc.documents.document import DOUBT, Document, Edit, Mark, Passage
+from nc.documents.document import Document, Edit, Mark, Passage, notes_on
 from nc.documents.messages import message_pieces
 from nc.errors import Error
 from nc.text.segment import Piece, Verbatim
@@ -123,8 +123,8 @@ class _Reader:
             return "\n".join(lines).replace("\n", self._newline)
 
         def comment() -> str:
-            is_doubtful = any(form.passage.is_doubtful for form in forms.values())
-            return f"# {DOUBT}{self._newline}" * is_doubtful
+            notes = notes_on([form.passage for form in forms.values()])
+            return "".join(f"# {note}{self._newline}" for note in notes)
 
         # The entry starts at the first line with text after the one before.
         keyword = first = (entry.lineno or 1) - 1

@@ -7,7 +7,7 @@ from functools import partial
 from xml.sax.saxutils import escape
 
 from nc.documents.attributes import with_attribute
-from nc.documents.document import DOUBT, Document, Edit, Mark, Passage, joined
+from nc.documents.document import Document, Edit, Mark, Passage, joined, notes_on
 from nc.documents.messages import message_pieces
 from nc.documents.xml import Element, parse_xml
 from nc.errors import Error
@@ -131,21 +131,24 @@ class _Reader:
     def _note(self, unit: Element, passages: list[Passage]) -> Edit:
         prefix, children = unit.prefix, unit.children()
         attribute = "from" if unit.name == "trans-unit" else "category"
-        note = f'<{prefix}note {attribute}="noisy-channel">{DOUBT}</{prefix}note>'
+        opening, closing = f'<{prefix}note {attribute}="noisy-channel">', f"</{prefix}note>"
         if unit.name == "trans-unit":
             last = unit.children("source", "seg-source", "target", "note")[-1]
-            place, note = last.end, self._indentation(last) + note
+            place, opening = last.end, self._indentation(last) + opening
         elif others := list(unit.descendants("note")):
-            place, note = others[-1].end, self._indentation(others[-1]) + note
+            place, opening = others[-1].end, self._indentation(others[-1]) + opening
         else:
             first = next(
                 one for one in children if one.name in ("originalData", "segment", "ignorable")
             )
-            place, note = (
-                first.start,
-                f"<{prefix}notes>{note}</{prefix}notes>{self._indentation(first)}",
-            )
-        return Edit(place, place, lambda: note * any(one.is_doubtful for one in passages))
+            place, opening = first.start, f"<{prefix}notes>{opening}"
+            closing += f"</{prefix}notes>{self._indentation(first)}"
+
+        def note() -> str:
+            text = escape(" ".join(notes_on(passages)))
+            return text and opening + text + closing
+
+        return Edit(place, place, note)
 
     def _passage(self, source: Element) -> Passage:
         pieces = joined(self._pieces(source))

@@ -1,11 +1,14 @@
-"""What a model's lexicon says of whole words."""
+"""What a lexicon says of whole words."""
 
+from collections import Counter
 from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
 
+from nc.models.lexicon import Lexicon
 from nc.models.model import Model
+from nc.text.batches import Ragged, by_length
 from nc.text.vocabulary import Vocabulary
 
 _LOANS = 12
@@ -62,6 +65,27 @@ def loans(model: Model) -> list[tuple[str, str]]:
     pairs = ((model.source.pieces[likeliest[token]], model.target.pieces[token]) for token in sure)
     words = ((source.lstrip("▁"), target.lstrip("▁")) for source, target in pairs)
     return [(s, t) for s, t in words if s.lower() == t and t.isalpha() and len(t) > 3][:_LOANS]
+
+
+def word_probabilities(
+    firsts: Sequence[Sequence[str]], seconds: Sequence[Sequence[str]], least: float
+) -> list[dict[tuple[str, str], float]]:
+    """p(first word | second word) and then the reverse, by IBM Model 1 on aligned rows."""
+    names, ids = [], []
+    for rows in (firsts, seconds):
+        counts = Counter(word for row in rows for word in row)
+        names.append(own := ["", *(word for word, _ in counts.most_common())])  # 0 is NULL
+        numbers = {word: i for i, word in enumerate(own)}
+        ids.append(Ragged.of([[*map(numbers.__getitem__, row), 0] for row in rows]))
+    batches = by_length(ids[0].lengths() + ids[1].lengths(), 20_000)
+    padded, found = [(ids[0].padded(rows), ids[1].padded(rows)) for rows in batches], []
+    turned = [(second, first) for first, second in padded]
+    for words, given, own_batches in ((names[0], names[1], padded), (names[1], names[0], turned)):
+        table = Lexicon.fit(own_batches, len(given))
+        places = ((table.probs >= least) & (table.ids > 0)).nonzero().T
+        columns = table.ids[*places].tolist(), places[0].tolist(), table.probs[*places].tolist()
+        found.append({(words[i], given[j]): p for i, j, p in zip(*columns, strict=True) if j})
+    return found
 
 
 def _ids(vocabulary: Vocabulary, word: str) -> list[int]:

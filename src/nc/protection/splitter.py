@@ -78,6 +78,11 @@ class Splitter:
                     slot.ending = ""  # a heading, an item or a cell gets no full stop
         return layouts
 
+    def with_spans(self, skeleton: Skeleton) -> str:
+        """Its whole text, with a character for each token that is copied and each quantity."""
+        coded = self._with_codes(skeleton, skeleton.text, Glossary({}, ()))
+        return self._with_quantities(skeleton, coded)
+
     def _cells(self, skeleton: Skeleton, glossary: Glossary) -> list[_Cell]:
         text, cells = skeleton.text, []
         if "(" in text and not self.spelling.knows("("):

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from typing import Protocol
 
 import numpy as np
 from torch import Tensor
@@ -13,6 +14,11 @@ from nc.text.batches import Padded, Ragged, by_length
 from nc.text.sentences import Pairs
 
 SAMPLED_AMONG = 500  # a language model's likeliest tokens: the others make nonsense
+
+
+class ScoresPairs(Protocol):
+    def token_log_probs(self, pairs: Pairs) -> Ragged:
+        """For each pair, values that add up to its feature."""
 
 
 class Scorer(ABC):

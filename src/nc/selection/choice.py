@@ -13,6 +13,15 @@ from nc.selection.weights import Weights
 from nc.text.segment import Piece
 
 
+@dataclass(frozen=True, slots=True)
+class Match:
+    """A memory's unit that a translation was taken from, or guided by."""
+
+    source: str
+    target: str
+    similarity: float  # of its source to the line, from 0 to 1
+
+
 @dataclass(slots=True)
 class Translation:
     """A translated line. Where the line was split, figures are sums over its parts."""
@@ -25,6 +34,7 @@ class Translation:
     nbest: list["Translation"] = field(default_factory=list, repr=False)
     explanation: Explanation | None = field(default=None, repr=False)
     pieces: Sequence[Piece] = field(default=(), repr=False, compare=False)  # for a format's writer
+    match: Match | None = None
 
 
 class Line(Protocol):

@@ -31,13 +31,17 @@ def word_log_probs(
     """The source words that have a token with a lower log-probability, each with its lowest."""
     scored: list[WordScores] = []
     for owner, log_probs in zip(pairs.owners, channel.in_batches(pairs, backend), strict=True):
-        if min(log_probs) >= below:
-            scored.append([])
-            continue
-        words = pairs.sources[owner].split()
-        prefixes = [" ".join(words[:count]) for count in range(1, len(words) + 1)]
-        ends = channel.lengths(Pairs.of(prefixes, [""] * len(words)))[0] - 1
-        spans = itertools.pairwise(np.append(0, ends))
-        least = (min(log_probs[start:end], default=0.0) for start, end in spans)
-        scored.append([one for one in zip(words, least, strict=True) if one[1] < below])
+        is_low = min(log_probs) < below
+        words = least_of_words(channel, pairs.sources[owner], log_probs) if is_low else []
+        scored.append([one for one in words if one[1] < below])
     return scored
+
+
+def least_of_words(channel: Scorer, source: str, log_probs: list[float]) -> WordScores:
+    """Each word of a source, with the lowest of its tokens' log-probabilities."""
+    words = source.split()
+    prefixes = [" ".join(words[:count]) for count in range(1, len(words) + 1)]
+    ends = channel.lengths(Pairs.of(prefixes, [""] * len(words)))[0] - 1
+    spans = itertools.pairwise(np.append(0, ends))
+    least = (min(log_probs[start:end], default=0.0) for start, end in spans)
+    return list(zip(words, least, strict=True))

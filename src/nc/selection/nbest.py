@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from nc.backends import Backend
-from nc.scoring.scorer import Scorer
+from nc.scoring.scorer import Scorer, ScoresPairs
 from nc.selection.confidence import confidence
 from nc.selection.weights import Weights
 from nc.text.batches import Ragged
@@ -42,6 +42,14 @@ class NBest:
         """`lengths` are the sources' and the targets'."""
         unknown = np.full(len(indices), None), np.full(len(indices), np.nan)
         return cls(pairs, features, indices, lengths[0], lengths[1], is_empty, *unknown)
+
+    @classmethod
+    def unscored(
+        cls, pairs: Pairs, direct: Scorer, features: dict[str, np.ndarray] | None = None
+    ) -> "NBest":
+        """Candidates that no search found."""
+        lengths = direct.lengths(pairs)
+        return cls.of_pairs(pairs, features or {}, 0 * pairs.owners, lengths, lengths[1] == 1)
 
     @classmethod
     def concatenate(cls, pieces: Sequence["NBest"]) -> "NBest":
@@ -97,14 +105,14 @@ class NBest:
             for row, owner in enumerate(owners.tolist())
         ]
 
-    def rescored(self, scorers: Mapping[str, Scorer]) -> "NBest":
+    def rescored(self, scorers: Mapping[str, ScoresPairs]) -> "NBest":
         """With each scorer's log-probability as a feature."""
         scored = {name: one.token_log_probs(self.pairs) for name, one in scorers.items()}
         added = {name: tokens.sums() for name, tokens in scored.items()}
         worst = scored["channel"].minima() if "channel" in scored else self.worst_tokens
         return replace(self, features=self.features | added, worst_tokens=worst)
 
-    def rescored_in_batches(self, scorers: Mapping[str, Scorer], backend: Backend) -> "NBest":
+    def rescored_in_batches(self, scorers: Mapping[str, ScoresPairs], backend: Backend) -> "NBest":
         """A source's candidates stay together, so that their prefixes can be shared."""
         added = {name: np.zeros(len(self)) for name in scorers}
         worst = self.worst_tokens.copy()

@@ -77,8 +77,9 @@ class TranslateRequest(Schema, extra="ignore"):
         ]
         if isinstance(self.q, str):
             return answers[0]
-        keys = self._answer(_Text("", [], []), [], language)
-        return {key: [answer[key] for answer in answers] for key in keys}
+        empty = self._answer(_Text("", [], []), [], language)
+        keys = dict.fromkeys(key for answer in (empty, *answers) for key in answer)
+        return {key: [answer.get(key) for answer in answers] for key in keys}
 
     def _answer(self, own: _Text, lines: Sequence[Translation], language: str) -> dict[str, Any]:
         text = partial(own.written, lines)
@@ -93,6 +94,8 @@ class TranslateRequest(Schema, extra="ignore"):
                 "confidence": round(100 * confidence),
                 "language": language,
             }
+        if any(best.match for best in lines):
+            answer["matches"] = [best.match and dataclasses.asdict(best.match) for best in lines]
         if self.explain:
             answer["explanations"] = [
                 {"text": best.text} | dataclasses.asdict(best.explanation)

@@ -1,5 +1,6 @@
 """The public API: a system of models that translates, reranks and scores."""
 
+import itertools
 import logging
 import os
 from collections.abc import Iterable, Mapping, Sequence
@@ -13,7 +14,7 @@ import torch
 
 from nc import limits
 from nc.backends import Precision, choose_backend
-from nc.corpus.formats import read_glossary, read_side, refuse_overwriting
+from nc.corpus.formats import on_disk, read_glossary, read_side, read_units, refuse_overwriting
 from nc.corpus.tables import Side
 from nc.decoding.arbiter import Arbiter
 from nc.decoding.decoder import Decoder, Engine
@@ -27,15 +28,19 @@ from nc.decoding.inputs import (
 )
 from nc.decoding.options import DecodingOptions, ScoringOptions
 from nc.decoding.protected import Protector
+from nc.decoding.recalling import Recaller
 from nc.decoding.routing import Router
+from nc.decoding.vouching import MemoryScorer
 from nc.documents.document import Document
 from nc.documents.files import Summary, translate_document, translate_lines
 from nc.documents.formats import InputFormat, format_of
-from nc.documents.guessing import LINE_READERS
+from nc.documents.guessing import LINE_READERS, guessed
 from nc.errors import Error
+from nc.memory.units import Memory
 from nc.models.config import ROLES, Role
 from nc.protection.glossary import Glossary
 from nc.protection.inflection import inflection_of
+from nc.scoring.own import ModelScorer
 from nc.selection.choice import Translation
 from nc.selection.features import FeatureSet, Normalisation
 from nc.selection.weights import Weights
@@ -50,6 +55,7 @@ log = logging.getLogger(__name__)
 
 TokenScores = list[tuple[str, float]]
 Terms = Mapping[str, str] | str | Path  # a glossary, or its file
+Units = Memory | str | Path | Iterable[str | Path | tuple[str, str]]  # or files of them
 
 
 class System:
@@ -64,6 +70,7 @@ class System:
         self.config, self.models, self.folder, self._terms = config, models, folder, terms or {}
         self._is_general = False  # which `tune` doesn't reach, so it gives no advice
         self._said: set[str] = set()
+        self._memory: tuple[object, Memory] | None = None
         self._inflections = list(map(inflection_of, self.languages))
         # The latest glossary, since a program tends to give the same one in each call.
         self._indexed: tuple[Mapping[str, str], Glossary] = {}, Glossary({}, self._inflections)
@@ -135,7 +142,11 @@ class System:
         return self.config.sides
 
     def decoder(
-        self, glossary: Terms | None = None, input_format: str = "lines", **options: Any
+        self,
+        glossary: Terms | None = None,
+        input_format: str = "lines",
+        memory: Units | None = None,
+        **options: Any,
     ) -> Decoder:
         """What `translate` calls, to be called again and again with the same options."""
         parsed = DecodingOptions.parse(options)
@@ -146,21 +157,47 @@ class System:
         if input_format not in LINE_READERS:
             raise Error("`input_format=` is lines or plain here: `translate_file` takes documents")
         models = self.models.unquantised if parsed.mode == "exact" else self.models
-        direct = models.scorers(FeatureSet.parse("DIR"))["direct"]
+        direct = ModelScorer("direct", models.direct[:1], models.backend)
         engine = Engine(
             models.scorers(features, weights),
             models.backend,
             self._protector,
-            Arbiter(direct, models.others.get("channel"), models.backend),
+            Arbiter(direct, channel := models.others.get("channel"), models.backend),
             self.config.weights_of(features.direct),
         )
         read = LINE_READERS[input_format]
         terms = self._terms_with(glossary, parsed.protect)
+        units = None if memory is None else self.memory(memory)
+        recalling = (
+            (Recaller(units, self._protector, guessed), MemoryScorer(units, direct, channel))
+            if units
+            else None
+        )
         general = self._general and (
             self._general[0],
-            self._general[1].decoder(terms, input_format, **options),
+            self._general[1].decoder(terms, input_format, units, **options),
         )
-        return Decoder(engine, weights, parsed, self._glossary(terms), read, general)
+        return Decoder(engine, weights, parsed, self._glossary(terms), read, general, recalling)
+
+    def memory(self, units: Units, encoding: str = "utf-8") -> Memory:
+        """A translation memory of files or pairs. Files are read again only once they change."""
+        if isinstance(units, Memory):
+            return units
+        if isinstance(units, Mapping):
+            units = list(units.items())
+        if not isinstance(units, str | os.PathLike | Iterable):
+            raise Error("`memory=` takes files, or pairs of texts")
+        given: list[Any] = [units] if isinstance(units, str | os.PathLike) else list(units)
+        files = {i: Path(one) for i, one in enumerate(given) if isinstance(one, str | os.PathLike)}
+        stats = [on_disk(file).stat() for file in files.values()]
+        key = given, encoding, [(one.st_ino, one.st_size, one.st_mtime_ns) for one in stats]
+        if not (latest := self._memory) or latest[0] != key:
+            streams = (
+                read_units(files[i], self.sides, encoding) if i in files else [one]
+                for i, one in enumerate(given)
+            )
+            self._memory = latest = key, Memory(itertools.chain.from_iterable(streams))
+        return latest[1]
 
     def translate(self, lines: Iterable[str | Input], **options: Any) -> list[Translation]:
         """One translation for each line, in order. Keywords are named as `decode`'s flags are."""
@@ -182,7 +219,10 @@ class System:
         """
         source, target = Path(source), Path(target)
         format = format_of(source, target, input_format)
-        refuse_overwriting(target, [source, *self.files])
+        given = options.get("memory")
+        memories = given if isinstance(given, list | tuple) else [given]
+        named = [one for one in (*memories, options.get("glossary")) if isinstance(one, str | Path)]
+        refuse_overwriting(target, [source, *self.files, *map(Path, named)])
         size = self.models.backend.lines_at_once
         if format == "lines" or format == "plain":
             lines = read_side(source, self.sides[0], encoding)

@@ -1,5 +1,6 @@
 """One notion of a language: `de`, `deu`, `de-DE` and `deu_Latn` are the same."""
 
+import re
 from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cache, lru_cache
@@ -138,7 +139,7 @@ def language_of_file(file: str | None) -> str | None:
     endings = (suffix[1:] for suffix in reversed(PurePath(file or "").suffixes))
     last = next((one for one in endings if one.lower() not in _OTHER_ENDINGS), None)
     # In `corpus.de-en`, the second half is no territory.
-    is_pair = last is not None and last[-3:-2] == "-" and last.islower()
+    is_pair = re.fullmatch(r"[a-z_]+-[a-z]{2,3}(_[a-z]+)?", last or "")
     return last if Language.named(last).is_known and not is_pair else None
 
 

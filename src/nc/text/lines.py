@@ -91,14 +91,15 @@ def lines_or_none(source: Path | Readable, encoding: str = "utf-8") -> Iterator[
         "",
     )
     with opened() as raw:
-        file = io.TextIOWrapper(raw, encoding, errors="surrogateescape", newline="\n")
+        file: IO[str] = io.TextIOWrapper(raw, encoding, errors="surrogateescape", newline="\n")
         try:
             while line := file.readline(limits.LINE_CHARACTERS + 2):
                 # NULs in the first line are how UTF-16 looks. Later ones are dirt.
                 if _UNDECODED.search(line) or (number == 0 and "\0" in line):
                     raise UnicodeError
                 if number == 0 and "\r" in line.rstrip("\r") and not line.endswith("\n"):
-                    raise ValueError("its lines end in CR alone; save it with LF or CRLF")
+                    file = io.StringIO(line + file.read(), newline=None)  # they end in CR alone
+                    continue
                 number += 1
                 text = line.removesuffix("\n").removesuffix("\r")
                 if len(text) <= limits.LINE_CHARACTERS:

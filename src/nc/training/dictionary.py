@@ -6,8 +6,7 @@ from typing import NamedTuple
 
 import regex
 
-from nc.models.lexicon import Lexicon
-from nc.text.batches import Padded, Ragged, by_length
+from nc.protection.alignment import word_probabilities
 
 _WORD = regex.compile(r"\w+(?:['’-]\w+)*")
 _QUOTED = regex.compile(r"(?<!\S)(\p{QMark})\w\P{QMark}*(\p{QMark})(?!\w)")
@@ -89,34 +88,10 @@ class Dictionary:
 
 
 def _partners(first: Words, second: Words) -> dict[str, set[str]]:
-    """By IBM Model 1 on whole words, in both directions."""
-    ids = _numbered(first), _numbered(second)
-    lengths = ids[0].lengths() + ids[1].lengths()
-    batches = [(ids[0].padded(rows), ids[1].padded(rows)) for rows in by_length(lengths, 20_000)]
-    forward = _probabilities(batches, first, second)
-    backward = _probabilities([batch[::-1] for batch in batches], second, first)
+    forward, backward = word_probabilities(first.rows, second.rows, _LESS_LIKELY)
     partners = defaultdict(set)
     for (word, other), there in forward.items():
         is_seen = min(first.counts[word], second.counts[other]) >= _FEWEST_SIGHTINGS
         if is_seen and max(there, back := backward.get((other, word), 0)) >= _LIKELIER and back:
             partners[word].add(other)
     return partners
-
-
-def _numbered(words: Words) -> Ragged:
-    """Each row ends with 0, the NULL word."""
-    numbers = {word: i for i, word in enumerate(words.by_frequency, 1)}
-    return Ragged.of([[*map(numbers.__getitem__, row), 0] for row in words.rows])
-
-
-def _probabilities(
-    batches: Sequence[tuple[Padded, Padded]], words: Words, given: Words
-) -> dict[Pair, float]:
-    """p(word | given word), where that is high enough to matter."""
-    table = Lexicon.fit(batches, 1 + len(given.counts))
-    rows, columns = ((table.probs >= _LESS_LIKELY) & (table.ids > 0))[1:].nonzero().T
-    ids, probs = (one[1:][rows, columns].tolist() for one in (table.ids, table.probs))
-    return {
-        (words.by_frequency[i - 1], given.by_frequency[row]): prob
-        for i, row, prob in zip(ids, rows.tolist(), probs, strict=True)
-    }

@@ -10,6 +10,7 @@ from nc.corpus.filtering import Preparation
 from nc.corpus.sources import Data
 from nc.errors import Error
 from nc.models.config import ROLES, Architecture, Preset, Role, architecture
+from nc.recipes import recipe_file
 from nc.storage.schema import Schema, read_toml
 from nc.training.augmenting import RATES, Kind
 
@@ -88,7 +89,7 @@ class Recipe(Schema):
     def read(cls, path: Path | None) -> "Recipe":
         if path is None:
             return cls()
-        path = path if path.suffix else path.with_suffix(".toml")
+        path = recipe_file(path)
         recipe = cls.parse(read_toml(path), path)
         for name in recipe.models:
             try:

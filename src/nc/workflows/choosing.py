@@ -61,8 +61,15 @@ class Choose:
             return {"config": job.config.model_dump(mode="json"), "stages": []}
         contest = _Contest(job, allowance.lines or _FEWEST_LINES)
         contest.enter("the original system" if self.original else "the real pairs", job.config)
+        rejected = {}
         for stage, models in job.offers.items():
-            contest.enter(stage, contest.best.with_models(models).alone())
+            if not contest.enter(stage, contest.best.with_models(models).alone()):
+                rejected[stage] = contest.best
+        # A new direct model may have been held back by a channel or an LM that was still old.
+        for stage, rival in rejected.items():
+            same_direct = contest.best.with_models({"direct": rival.models.direct})
+            if "direct" in job.offers[stage] and same_direct.models != rival.models:
+                contest.enter(f"{stage}, again", contest.best.with_models(job.offers[stage]))
         # Sources that the channel model made would earn it too much weight.
         is_fit = len(contest.valid.sources) >= min(_FEWEST_TO_TUNE, job.texts.kept["valid"])
         if not self.original or (is_fit and not job.texts.has_made_sources):

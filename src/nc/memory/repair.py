@@ -1,0 +1,153 @@
+"""Giving a stored translation the numbers, placeholders and tags of a text with the same words."""
+
+import re
+from collections.abc import Callable, Iterable, Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+from nc.memory.units import Unit
+from nc.protection.layout import Part
+from nc.protection.skeleton import KEY, TAG, Skeleton, Span
+from nc.protection.splitter import Splitter
+from nc.text.segment import Item, Segment, Tag
+
+_NUMBER = re.compile(r"\d+(?:[.,]\d+)*")
+_GAP = "\ufffc"
+
+
+class Placeable(NamedTuple):
+    """What a translation carries over."""
+
+    source: str
+    target: str  # which is an item's code
+    written: str  # the same in the terms of its own skeleton
+    kind: object  # one can take the place of another of its kind
+    is_item: bool = False  # which has to come out just once
+    is_tag: bool = False
+
+
+class Template(NamedTuple):
+    text: str  # with a gap for each
+    placeables: Sequence[Placeable]
+
+
+class Repairer:
+    def __init__(self, splitter: Splitter, read: Callable[[str], Segment]) -> None:
+        """`read` finds the markup in a unit."""
+        self._splitter, self._read = splitter, read
+        self._stored = lru_cache(1024)(self._template_of_stored)
+
+    def of_segment(self, skeleton: Skeleton) -> Template:
+        return self._template(self._splitter.with_spans(skeleton), skeleton)
+
+    def of_part(self, part: Part) -> Template:
+        part = part.without([span for span in part.spans if span.kind == "term"])
+        spans = (
+            Placeable(one.source, one.target, one.target, self._kind(one)) for one in part.spans
+        )
+        return Template(_GAP.join(part.texts), list(spans))
+
+    def repaired(
+        self, units: Iterable[Unit], wanted: Template, is_part: bool
+    ) -> tuple[Unit, str] | None:
+        """The first unit that fits, and its translation. A part has lost its tags."""
+        for unit in units:
+            # A document's reader has joined the lines that were only wrapped.
+            flat = Unit(*(" ".join(side.split()) for side in unit))
+            for one in dict.fromkeys([unit, flat]):
+                stored = self._stored(one.source, is_part)
+                if stored.text == wanted.text and (
+                    text := self._filled(one, stored, wanted, is_part)
+                ):
+                    return unit, text
+        return None
+
+    def _filled(self, unit: Unit, stored: Template, wanted: Template, is_part: bool) -> str | None:
+        kept = [i for i, one in enumerate(stored.placeables) if not (is_part and one.is_tag)]
+        new = dict(zip(kept, wanted.placeables, strict=True))
+        left = dict(enumerate(stored.placeables))
+        if any(left[i].kind != one.kind for i, one in new.items()):
+            return None
+
+        def replaced(code: str) -> str | None:
+            """What takes the place of the first placeable that is spelled so."""
+            for i, old in left.items():
+                if code in (old.target, old.source):
+                    del left[i]
+                    if i not in new:
+                        return ""
+                    if new[i].is_item or new[i].source != old.source:
+                        # Where the translator kept the source's spelling, so do we.
+                        return (
+                            new[i].written
+                            if code == old.target or new[i].is_item
+                            else new[i].source
+                        )
+                    return code
+            return None
+
+        changed = {
+            one
+            for i, old in left.items()
+            if i not in new or new[i].source != old.source
+            for one in old[:2]
+        }
+        spellings = sorted({one for old in left.values() for one in old[:2] if one}, key=len)[::-1]
+        pattern, pieces = re.compile("|".join(map(_whole, spellings)) or "(?!)"), []
+        for piece in self._read(unit.target).pieces:
+            position, code = 0, str(piece)
+            if isinstance(piece, Item):
+                if (written := replaced(code)) is None and (code[0] == "<" or code in changed):
+                    return None  # a tag that the source doesn't have
+                pieces.append(code if written is None else written)
+                continue
+            for found in pattern.finditer(code):
+                if (written := replaced(found[0])) is None and found[0] in changed:
+                    return None  # it is there once more than in the source
+                pieces += [code[position : found.start()], found[0] if written is None else written]
+                position = found.end()
+            pieces.append(code[position:])
+        is_lost = (
+            i not in new or new[i].is_item or new[i].source != old.source for i, old in left.items()
+        )
+        return None if any(is_lost) else "".join(pieces).strip()
+
+    def _template_of_stored(self, source: str, is_part: bool) -> Template:
+        skeleton = Skeleton(self._read(source).pieces)
+        template = self._template(text := self._splitter.with_spans(skeleton), skeleton)
+        if not is_part:
+            return template
+        readable = self._splitter.spelling.readable(" ".join(TAG.sub("", text).split()))
+        return template._replace(text=KEY.sub(_GAP, readable))
+
+    def _template(self, text: str, skeleton: Skeleton) -> Template:
+        def placeable(key: str) -> Placeable:
+            pieces = skeleton.pieces(key)
+            target, is_item = "".join(map(str, pieces)), any(isinstance(p, Item) for p in pieces)
+            if span := skeleton.spans.get(key):
+                source = span.source if span.is_quantity else target
+                return Placeable(source, target, key, self._kind(span), is_item)
+            return Placeable(target, target, key, self._kind(skeleton.tags[key]), is_item, True)
+
+        return Template(
+            KEY.sub(_GAP, " ".join(text.split())), list(map(placeable, KEY.findall(text)))
+        )
+
+    def _kind(self, one: Span | Tag) -> object:
+        """The words around a number depend on its plural form and on its unit."""
+        if isinstance(one, Tag):
+            return None if one.role == "alone" else one.role
+        if one.kind in ("ordinal", "time", "and"):
+            return one.kind
+        number, locale = _NUMBER.search(one.example or one.target), self._splitter.target.locale
+        if not (number and (one.is_quantity or one.example)):
+            return None
+        count = int(number[0][-9:]) if number[0].isdecimal() else 10
+        form = locale.plural_form(count) if locale else "one" if count == 1 else "other"
+        return None if form == "other" else form
+
+
+def _whole(spelling: str) -> str:
+    """A pattern that doesn't find it inside a longer word or number."""
+    before = r"(?<![0-9A-Za-z])(?<!\d[.,])" * spelling[0].isalnum()
+    return before + re.escape(spelling) + r"(?![0-9A-Za-z]|[.,]\d)" * spelling[-1].isalnum()
