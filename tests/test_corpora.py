@@ -311,7 +311,9 @@ def test_a_glossary_may_open_with_words_that_are_language_codes(tmp_path):
 
 
 def test_a_download_is_read_by_the_ending_before_its_query(tmp_path, monkeypatch):
-    monkeypatch.setattr("urllib.request.urlretrieve", lambda _, to: to.write_bytes(FILES["a.jsonl"]()))
+    monkeypatch.setattr(
+        "urllib.request.urlretrieve", lambda _, to: to.write_bytes(FILES["a.jsonl"]())
+    )
     url = "https://example.org/a.jsonl?download=true"
     data = Data.parse({"source_language": "de", "target_language": "en", "train": {"pairs": url}})
     assert list(Reader(data, tmp_path).pairs(data.train, "train")) == PAIRS

@@ -23,7 +23,9 @@ def choose_backend(
     precision: Precision | None = None,
     cuda_graphs: bool = True,
     plain: bool = False,
+    on_cpu: Literal["int8", "float32"] | None = None,
 ) -> Backend:
+    """`on_cpu` is the precision by default, where ONNX Runtime decodes."""
     if precision not in (None, *get_args(Precision)):
         raise Error(f"`precision=` is one of {', '.join(get_args(Precision))}, not {precision!r}")
     if threads is not None and not (isinstance(threads, int) and 1 <= threads <= 1024):
@@ -35,5 +37,5 @@ def choose_backend(
         return CudaBackend(device, getattr(torch, precision or "float16"), threads, cuda_graphs)
     if plain or precision in ("float16", "bfloat16"):
         return Backend(device, getattr(torch, precision or "float32"), threads)
-    precision = precision or (None if find_spec("onnxruntime") else "float32")
+    precision = precision or (on_cpu if find_spec("onnxruntime") else "float32")
     return CpuBackend(device, threads, _INT8_FROM[precision])

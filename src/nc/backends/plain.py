@@ -30,6 +30,7 @@ Step = Callable[[State], tuple[Tensor, State]]  # gives whether to go on, and th
 
 OVERHEAD_TOKENS = 10  # what a sentence costs a search whatever its length, in logits above all
 _NARROW = 256
+_BEAMS_TO_FILL_A_CACHE = 5
 _SCORED_TOKENS = 16_384
 _FEWEST_TO_SHARE = 4  # sentences for each worker
 _FIRST_PROCESS = os.getpid()
@@ -153,18 +154,21 @@ class Backend:
         rows = max(256, 1 << (self.logits_at_once // network.target_size).bit_length())
         return zip(hidden.split(rows), tokens.split(rows), strict=True)
 
-    def beam_tokens(self, networks: Sequence[Transformer]) -> int:
-        """Source tokens times beams in a batch that these networks step through."""
+    def search_tokens(self, networks: Sequence[Transformer], beams: int) -> int:
+        """Source tokens in a batch that these networks step through."""
         widths = sum(one.shape.decoder_layers * one.shape.attention_width for one in networks)
         # Keys and values, for up to two target tokens a source token.
         caches = 4 * self.cache_copies * widths * self.dtype.itemsize
         logits = 12 * sum(one.target_size for one in networks) // OVERHEAD_TOKENS
         most, memory = self._search_limits()
-        return min(most, memory // (caches + logits))
+        # Each step reads all the sources' keys and values, so those should stay in a CPU's cache.
+        is_cached = self.is_narrow and self.device.type == "cpu"
+        most //= max(beams, _BEAMS_TO_FILL_A_CACHE * is_cached)
+        return max(1, min(most, memory // (caches + logits) // beams))
 
     def _search_limits(self) -> tuple[int, int]:
         """The most beam tokens that pay, and the bytes that a batch may take."""
-        return 10_000, (600 << 20) // (1 if self.threads <= 2 else 2)
+        return 10_000, (400 if self.threads <= 2 else 300) << 20
 
     def training_precision(self, network: Transformer) -> AbstractContextManager:
         return nullcontext()

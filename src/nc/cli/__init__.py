@@ -23,6 +23,7 @@ _VERBS = {
     "score": "Give each model's log-probability of sentence pairs.",
     "rerank": "Choose among candidates from another engine.",
     "adapt": "Adapt a system to your domain, with a translation memory or other text.",
+    "distill": "Make a fast system that translates as a slow one does.",
     "build": "Prepare, train and tune a whole system.",
     "prepare": "Turn text into a corpus for training.",
     "train": "Train one model and add it to a system.",

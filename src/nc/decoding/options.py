@@ -1,5 +1,6 @@
 """What a user can ask of a decoder. Flags, recipe keys and keywords are these same names."""
 
+from collections.abc import Mapping
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 from cyclopts import Parameter
@@ -64,6 +65,12 @@ class DecodingOptions(ScoringOptions):
     Without it, the model gets each line as it is."""
     explain: bool = False
     """Show each model's share of the score, and source words that seem to be left out."""
+
+    @classmethod
+    def over(cls, stored: Mapping[str, Any], given: Mapping[str, Any]) -> Self:
+        """The given options over a system's own, which go if another kind of search is asked."""
+        is_other = any(given.get(key) for key in ("mode", "exact", "sample", "models"))
+        return cls.parse({**given} if is_other else {**stored, **given})
 
     @model_validator(mode="before")
     @classmethod

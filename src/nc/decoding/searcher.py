@@ -18,6 +18,7 @@ from nc.search import beam
 from nc.search.beam import BeamSearch, Finished, Scorers
 from nc.search.constraints import Constraints, LexicalConstraint
 from nc.search.followers import DirectScorer, LanguageModelScorer, LexiconScorer
+from nc.search.greedy import GreedySearch
 from nc.search.guide import Guided, Hint
 from nc.search.logit_mask import NEVER, logit_mask_of
 from nc.search.protocols import PartialScorer, PrefixRescorer
@@ -108,7 +109,7 @@ class Searcher:
                     sources, ids, constraints, draws, guides, rules, numbers[batch]
                 ),
                 ids.lengths(numbers) + OVERHEAD_TOKENS,
-                max(1, self._backend.beam_tokens(stepped) // rules.beams),
+                self._backend.search_tokens(stepped, rules.beams),
             )
             return [found for _, found in batches]
 
@@ -173,7 +174,7 @@ class Searcher:
                 scorers = scorers._replace(sampler=sampler)
             return BeamSearch.start(rules, scorers, source.mask, steps)
 
-        finished, names = finish(start(), backend, is_fused)
+        finished, names = finish(GreedySearch.in_place_of(start()), backend, is_fused)
         return self._nbest(finished, names, rules, sources, ids, batch).rescored(self._rescorers)
 
     def _prefix_rescorer(self, name: str, sources: Sentences, batch: np.ndarray) -> PrefixRescorer:

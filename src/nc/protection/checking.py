@@ -19,7 +19,7 @@ _SPELLED = (*range(3, 21), *range(30, 100, 10))  # "one" and "two" also translat
 class Checker:
     def __init__(self, source: Notation, target: Notation, placeholders: str = "") -> None:
         self.source, self.target, self._placeholders = source, target, placeholders
-        self.quantities = lru_cache(256)(self._quantities)
+        self.quantities = lru_cache(1 << 13)(self._quantities)  # the parts of a chunk of lines
 
     def check(self, part: Part, text: str) -> Placement:
         """Where the translation `text` has each span and quantity, or else what is amiss."""

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from decimal import Decimal
 from functools import cache, cached_property
 from itertools import product
-from typing import Any
+from typing import Any, TypeVar
 
 from babel import Locale, localedata
 from babel.numbers import (
@@ -32,6 +32,7 @@ _UNITS = """kilometer length-meter centimeter millimeter length-mile length-yard
     duration-minute duration-second millisecond deciliter electric-volt"""
 # Other currencies' names are ordinary words too, such as "won" and "real".
 _CURRENCIES = "USD EUR GBP CHF JPY CNY INR RUB SEK NOK DKK PLN CZK TRY CAD AUD MXN"
+Meaning = TypeVar("Meaning")
 _COUNTS = (1, 2, 3, 5)  # which show the plural forms of most languages
 _IGNORED = dict.fromkeys(map(ord, ".-'’ \xa0\u202f\u2009"))
 
@@ -53,6 +54,18 @@ def _short_names() -> set[str | None]:
     return {one.get("short") for one in Locale("en").unit_display_names.values()}
 
 
+class Names(dict[str, Meaning]):
+    """What each name means, by its `name_key`."""
+
+    def may_go_on(self, key: str, last_word: str) -> bool:
+        """Whether any name starts so."""
+        return key in self._starts
+
+    @cached_property
+    def _starts(self) -> set[str]:
+        return {name[:end] for name in self for end in range(len(name) + 1)}
+
+
 class Notation:
     def __init__(self, language: Language) -> None:
         self.language, self.conventions = language, conventions_of(language)
@@ -66,11 +79,13 @@ class Notation:
         tables = [one.months["format"][w] for one in self._locales for w in ("wide", "abbreviated")]
         self.months = {name_key(name): month for table in tables for month, name in table.items()}
         self.words = NumberWords(language, self._magnitudes("long"), self.months)
-        self.magnitudes = {**self.conventions.magnitudes, **self._magnitudes("short")}
+        self.magnitudes = Names({**self.conventions.magnitudes, **self._magnitudes("short")})
         for name, scale in self.words.scales:
             endings = ["", *self.conventions.inflections.split() * (scale > 1000)]
             self.magnitudes |= {name + ending: scale for ending in endings if str(scale)[0] == "1"}
         self.magnitudes |= self._magnitudes("long")
+        self.o_clock = Names({name_key(self.conventions.o_clock): True})
+        self.below_zero = Names(dict.fromkeys(self.conventions.below_zero.split(), True))
 
     @cached_property
     def symbols(self) -> dict[str, list[str]]:
@@ -85,7 +100,7 @@ class Notation:
         return {name: own for name, own in found.items() if own}
 
     @cached_property
-    def units(self) -> dict[str, list[str]]:
+    def units(self) -> Names[list[str]]:
         """The same for this language's names too, with the likeliest meaning first."""
         found = defaultdict(list, {name: list(own) for name, own in self.symbols.items()})
         names = [*self._unit_names("long", self._locales), *self.conventions.units.items()]
@@ -96,21 +111,22 @@ class Notation:
             found[name + ending].append(unit)
         for name, unit in self._unit_names("short", self._locales):
             found[name] += [unit] * (len(name.encode()) > 2)
-        return {name: own for name, own in found.items() if own}
+        return Names({name: own for name, own in found.items() if own})
 
     @cached_property
-    def periods(self) -> dict[str, str]:
+    def periods(self) -> Names[str]:
         """The period of the day that each word names. A 24-hour language has no AM and PM."""
         has_suffix = self.locale and "H" not in self.locale.time_formats["short"].pattern
-        return dict(self.conventions.periods) | {
+        own = {
             name_key(word): period.rstrip("12")
             for locale, context in product(self._locales, ("format", "stand-alone"))
             for period, word in locale.day_periods[context]["wide"].items()
             if has_suffix or period not in ("am", "pm") or not word.isascii()
         }
+        return Names({**self.conventions.periods, **own})
 
     def periods_in(self, text: str) -> list[str]:
-        words = LETTERS.findall(text.lower()) if self.language.has_spaces else text
+        words = set(LETTERS.findall(text.lower())) if self.language.has_spaces else text
         return [
             period
             for name, period in self.periods.items()

@@ -31,6 +31,15 @@ class NumberWords:
     def __contains__(self, letters: object) -> bool:
         return self.read(letters) is not None
 
+    def may_go_on(self, letters: str, last_word: str) -> bool:
+        """Whether `letters`, which end with that word, may be the start of a number."""
+        return last_word.lower() in self._parts or self.hint(last_word) is not None
+
+    @cached_property
+    def _parts(self) -> str:
+        joints = self._conventions.conjunction, self._conventions.and_a_half
+        return " ".join([*self._small, *(name for name, _ in self.scales), *joints, "-.'’"])
+
     def _spellings(self, value: int, as_ordinal: bool = False) -> tuple[str, ...]:
         """The word in every gender and case, the unmarked form first."""
         purpose = FormatPurpose.ORDINAL if as_ordinal else FormatPurpose.CARDINAL
@@ -51,7 +60,7 @@ class NumberWords:
             return _ROMAN[word], "Roman"
         if spelled := self.read(word := word.lower()):
             return spelled
-        for cut in range(min(len(word) - 1, 30), 2, -1):
+        for cut in range(min(len(word) - 1, 30), 2, -1) if word[:3] in self._parts else ():
             stem = self.read(word[:cut]) or self.read(f"{word[:cut]}e")  # as "dritt" of "dritte"
             if stem and self._derived.fullmatch(word, cut):
                 return stem[0], "hint"

@@ -1,13 +1,13 @@
 """Reading what a text's numbers mean, whichever way they are written."""
 
-from collections.abc import Container
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import Literal
 
 import regex
 
-from nc.protection.notation import Notation, name_key
+from nc.protection.notation import Names, Notation, name_key
+from nc.protection.number_words import NumberWords
 from nc.protection.spelling import LETTER
 
 _DIGITS = r"(?:\d{1,3}(?:[^\S\t]\d{3}(?![\d:]))++(?! \d)|\d++)(?:[.,:/'’٫٬]\d++)*+"
@@ -135,7 +135,7 @@ def _as_time(one: Quantity, text: str, notation: Notation) -> bool:
     """Make a time of day of it, if that is what it is."""
     if not (time := _TIME.fullmatch(one.number if one.weight == "digits" else str(one.value))):
         return False
-    o_clock, end = _name_at(text, one.end, [name_key(notation.conventions.o_clock)])
+    o_clock, end = _name_at(text, one.end, notation.o_clock)
     name, end = _name_at(text, end, notation.periods)
     before, phrases = text[max(0, one.start - 24) : one.start].lower(), notation.conventions.hours
     phrase = next((one for one in phrases if f" {before}".endswith(f" {one} ")), "")
@@ -183,7 +183,7 @@ def _add_measure(one: Quantity, text: str, before: regex.Match, notation: Notati
         one.value is None and one.values and (one.units or one.scale > 1)
     ):  # another language's point
         one.value = notation.value(one.number.replace(".", ",").replace(",", notation.decimal))
-    below, end = _name_at(text, one.end, notation.conventions.below_zero.split())
+    below, end = _name_at(text, one.end, notation.below_zero)
     if any(before.captures("sign")) and (one.start < start or not currency):
         one.start, one.scale = before.starts("sign")[-1], -one.scale
     elif below and not {"temperature-generic", "celsius", "fahrenheit"}.isdisjoint(one.units):
@@ -226,13 +226,15 @@ def _share(first: Quantity, last: Quantity) -> None:
             first.values |= set() if minutes % 60 else {Decimal(minutes // 60)}
 
 
-def _name_at(text: str, start: int, names: Container[str]) -> tuple[str, int]:
+def _name_at(text: str, start: int, names: Names | NumberWords) -> tuple[str, int]:
     """The longest of the names that comes next, and its end."""
     found, end = ("", start), start
     for _ in range(_LONGEST_NAME * (text[start : start + 1] != ".")):
         if not (token := _TOKEN.match(text, end)) or token[2] or token[1] == " -":
             break
         key, end = name_key(text[start : token.end()]), token.end()
+        if not names.may_go_on(key, token[0][len(token[1]) :]):
+            break
         is_cut = len(key) == 1 and token[1] and GOES_ON.match(text, end)
         if key and key in names and token[0][-1] not in ".-" and not is_cut:
             # An abbreviation keeps its dot, unless that ends the sentence too.

@@ -45,7 +45,8 @@ class Spelling:
 
     def unknown_runs(self, text: str) -> Iterator[tuple[int, int]]:
         """Each symbol that the model never saw, and each stretch in such a script."""
-        rare = set(text) - self._familiar
+        if not (rare := set(text) - self._familiar):
+            return
         unknown = set(filter(self._is_unknown, rare))
         # A word with a letter that has no piece is copied, since the model can't read or write it.
         lost = "".join(c for c in rare - unknown if c.isalpha() and UNK in self._pieces(c.lower()))
@@ -62,7 +63,8 @@ class Spelling:
 
         Quotes, dashes and ellipses that the model never saw become plain ones.
         """
-        rare = set(text) - self._familiar
+        if not (rare := set(text) - self._familiar):
+            return text
         small = {c: c.lower()[0] for c in rare if c.isupper() and UNK in self._pieces(c)}
         plain = {c: _PLAIN[c] for c in rare & _PLAIN.keys() if self.knows(_PLAIN[c])}
         return text.translate(str.maketrans(small | plain))
@@ -118,7 +120,7 @@ class Spelling:
 
     @cached_property
     def _familiar(self) -> set[str]:
-        return {c for c in self._characters if not self._is_foreign(c)}
+        return {" ", *(c for c in self._characters if not self._is_foreign(c))}
 
     def _is_foreign(self, character: str) -> bool:
         if character.isalpha():

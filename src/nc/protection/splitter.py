@@ -30,6 +30,7 @@ _ASIDE = regex.compile(r"(?<=\w )(\()[^()]{0,300}\p{L}[^()]{0,300}(\))(?=[.!?]?(
 _RUN_OF_SPANS = regex.compile(
     rf"\p{{Sm}}?[{SPANS}](?:[ \-–/:+*=×]{{0,3}}[{SPANS}])*(?:[+x](?!\w))?"
 )
+_RUN_OF_TAGS = regex.compile(f"([{TAGS}]{{16,}})")
 _PHRASE_WORDS = 4
 _MOST_ITEMS = 64  # tags and spans in one part
 
@@ -199,7 +200,7 @@ def _stretches(sentence: str, has_others: bool, fits: Callable[[str], bool]) -> 
     for before, after in itertools.pairwise([-1, *loose, len(sentence)]):
         if before >= 0:
             yield '"' if sentence[before] in "„“”«»" else sentence[before]
-        for stretch in regex.split(f"([{TAGS}]{{16,}})", sentence[before + 1 : after]):
+        for stretch in _RUN_OF_TAGS.split(sentence[before + 1 : after]):
             yield from shortened(stretch, fits)
 
 

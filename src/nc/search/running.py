@@ -5,16 +5,16 @@ from torch import Tensor
 from nc.backends.plain import Backend
 from nc.errors import not_a_number
 from nc.search.beam import BeamSearch, Finished
+from nc.search.greedy import GreedySearch
 
 _DROPPED_SHARE = 6  # dropping sentences copies the caches, so it waits until one in six is done
 _SLOTS_BETWEEN_COMPACTIONS = 100
 
-_State = tuple[BeamSearch, Backend, Tensor]  # with the fewest live sentences that it goes on for
+Search = BeamSearch | GreedySearch
+_State = tuple[Search, Backend, Tensor]  # with the fewest live sentences that it goes on for
 
 
-def finish(
-    search: BeamSearch, backend: Backend, is_fused: bool = False
-) -> tuple[Finished, list[str]]:
+def finish(search: Search, backend: Backend, is_fused: bool = False) -> tuple[Finished, list[str]]:
     """With the names of the scorers, in the order of their log-probabilities."""
     names, most_steps, beams = search.scorers.names, search.tokens.shape[2], search.rules.beams
     is_replayed = is_fused and not backend.ops.reads_values  # then no shape may change

@@ -108,7 +108,7 @@ class System:
         if config.is_other_way(source_language, target_language):
             reverse, source_language, target_language = True, target_language, source_language
         languages = {"source_language": source_language, "target_language": target_language}
-        backend = choose_backend(device, threads, precision, cuda_graphs, plain)
+        backend = choose_backend(device, threads, precision, cuda_graphs, plain, config.precision)
         replaced: dict[Role, str | Path | None] = {"channel": channel, "lm": lm}
 
         def as_asked(config: SystemConfig) -> SystemConfig:
@@ -149,7 +149,7 @@ class System:
         **options: Any,
     ) -> Decoder:
         """What `translate` calls, to be called again and again with the same options."""
-        parsed = DecodingOptions.parse(options)
+        parsed = DecodingOptions.over(self.config.search, options)
         features = self.models.feature_set(parsed.models, parsed.mode, not parsed.unnormalised)
         weights = self._weights(features, parsed)
         if "direct" not in weights.features:
@@ -296,6 +296,10 @@ class System:
 
     def reversed(self) -> "System":
         """The system for the other direction: its direct and channel models change places."""
+        return self._reversed
+
+    @cached_property
+    def _reversed(self) -> "System":
         terms = {target: source for source, target in reversed(list(self._terms.items()))}
         return System(self.config.reversed(), self.models.reversed(), self.folder, terms)
 
@@ -383,10 +387,16 @@ class System:
             return getattr(system, method)(*lists, *arguments, **options)
 
         router, general = self._general
-        return router.routed(sources, partial(of, self._alone), partial(of, general))
+        return router.routed(sources, partial(of, self.alone), partial(of, general))
+
+    @property
+    def general(self) -> "System | None":
+        """The system that this one was adapted from, which it keeps for other text."""
+        return self._general[1] if self._general else None
 
     @cached_property
-    def _alone(self) -> "System":
+    def alone(self) -> "System":
+        """Without its `general` system."""
         return System(self.config.alone(), self.models, self.folder)
 
     @cached_property

@@ -5,12 +5,13 @@ import shutil
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, model_validator
 
 from nc.corpus.formats import read_glossary
 from nc.corpus.tables import Side
+from nc.decoding.options import DecodingOptions
 from nc.errors import Error
 from nc.models.config import ROLES, Role
 from nc.selection.features import FeatureSet, Normalisation
@@ -94,13 +95,16 @@ class SystemConfig(Schema):
     target_language: str = "target"
     glossary: str | None = None
     router: str | None = None  # sends the lines that are not of the domain to `general`
+    precision: Literal["int8", "float32"] | None = None  # on a CPU
     models: ModelFiles = ModelFiles()
+    search: dict[str, Any] = {}  # `decode`'s options by default  # noqa: RUF012
     usual_length: UsualLength = UsualLength()
     weights: dict[FeatureSetName, Weights] = {}  # noqa: RUF012
     general: "SystemConfig | None" = None  # the system that this one was adapted from
 
     @model_validator(mode="after")
     def _parts_fit(self) -> Self:
+        DecodingOptions.parse(self.search, "[search] in system.toml")
         if bool(self.router) != bool(self.general):
             raise ValueError("router and general go together")
         for name, weights in self.weights.items():
@@ -171,6 +175,8 @@ class SystemConfig(Schema):
         for name, weights in values["weights"].items():
             if not weights["normalisation"] or not FeatureSet.parse(name).normalised:
                 del weights["normalisation"]
+        if not self.search:
+            del values["search"]
         if self.general:
             values["general"] = self.general._values()
             del values["general"]["format"]

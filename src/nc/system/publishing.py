@@ -72,7 +72,8 @@ def publish_whole(system: Path, config: SystemConfig) -> bool:
     config, files = config.renamed()
     there = read_or(system, SystemConfig())
     is_there = all(holds(system, name, file) for name, file in files.items())
-    if is_there and set(config.paths(system)) <= set(there.paths(system)) and there.weights:
+    is_whole = set(config.paths(system)) <= set(there.paths(system))
+    if is_there and is_whole and there.weights and there.search == config.search:
         return False  # its weights may have been tuned again since
     if is_there and there.models.direct and set(there.paths(system)) - set(config.paths(system)):
         _keep_earlier(system)

@@ -51,7 +51,7 @@ def visible(text: str) -> str:
     """On one line, with composed accents and without what can't be seen. Spaces and tabs stay."""
     if not text.isprintable():
         text = _LINE_BREAK.sub(" ", _INVISIBLE.sub("", text))
-    if text.isascii():
+    if unicodedata.is_normalized("NFC", text):
         return text
     return "".join(unicodedata.normalize("NFC", one) for one in _RUN_OF_ACCENTS.split(text))
 

@@ -13,6 +13,7 @@ Purpose = Literal[
     "one way",  # goes on from a network that learned both directions
     "fine-tune",  # goes on from this job's own model, with back-translations
     "adapt",
+    "distill",
     "init-from",  # `train`, which has no later step to catch a model that got worse
 ]
 
@@ -47,26 +48,31 @@ class Situation(NamedTuple):
     start: Architecture | None = None
     pace: Pace | None = None
     begun: Mapping[str, Any] = {}  # the settings in its checkpoint
+    start_was_augmented: bool = False
+    start_has_lost_layers: bool = False
 
 
 def settings_of(given: Mapping[str, Any], situation: Situation) -> Training:
     """Each later line below wins over the earlier ones."""
-    corpus, device, purpose, start, pace, begun = situation
+    corpus, device, purpose, start, pace, begun, *_ = situation
     given = Training.parse(given).model_dump(exclude_unset=True)
     chosen = _for_corpus(given, corpus, device)
     if start and purpose != "one way":  # a trained model needs a gentler rate, and soon overfits
         chosen |= {"learning_rate": 0.1 / start.width, "warmup": 100}
         chosen |= {"validate_every": 50, "average_steps": 50, "patience": 4}
-    if start and purpose in ("fine-tune", "adapt"):
+    if start and purpose in ("fine-tune", "adapt", "distill"):
         lines = corpus.kept.get("train", 0) + 3 * corpus.kept.get("mono", 0)
         steps = min(max(lines // _LINES_FOR_A_STEP, 200), 10_000)
-        is_published = purpose == "adapt" and start.width >= WIDE
+        is_published = purpose != "fine-tune" and start.width >= WIDE
+        is_published = is_published and not situation.start_has_lost_layers
         chosen |= {"learning_rate": (0.05 if is_published else 0.3) / start.width, "steps": steps}
         chosen |= {"validate_every": max(50, steps // _VALIDATIONS)}
         chosen |= {"patience": 10, "average_steps": 100}
         # A CPU has neither the time nor the memory for all of a wide model's weights.
         rank = begun.get("rank", 0) if begun else _RANK * (is_published and device == "cpu")
         chosen |= _LOW_RANK | {"rank": rank} if given.get("rank", rank) else {}
+    if purpose == "distill":  # a teacher's text is regular, and is to be learned as it is
+        chosen |= {"dropout": 0.0, "label_smoothing": 0.0, "augment": situation.start_was_augmented}
     if pace and purpose != "adapt" and chosen["dropout"] > _LIGHT_DROPOUT:
         # A run that has no time to overfit is only slowed by much dropout.
         is_short = pace.steps * given.get("accumulate", 1) < _EPOCHS_TO_OVERFIT * pace.batches

@@ -69,11 +69,7 @@ def adapt(original: Path, request: Request) -> None:
 
 
 def _job(original: Path, request: Request) -> Job:
-    if request.out.resolve() == original.resolve():
-        raise Error("--out has to be another folder than --system, which stays as it is")
-    config = SystemConfig.read(original).anywhere(original)
-    if not config.models.direct:
-        raise Error(f"{original} has no direct model to adapt")
+    config = request.read_original(original)
     if not (request.recipe.data.mono or request.recipe.data.train):
         raise Error("give text of your domain: --pairs, --mono in the target language, or both")
 

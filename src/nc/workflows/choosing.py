@@ -12,22 +12,32 @@ from typing import Any
 from nc.decoding.routing import Router, Routers
 from nc.evaluation import tuning
 from nc.models.model import outline
-from nc.storage.files import digest, file_digest, write_atomically
+from nc.storage.files import digest, file_digest
 from nc.system.api import System
-from nc.system.config import SystemConfig, locked
-from nc.system.publishing import publish_whole
+from nc.system.config import SystemConfig
 from nc.workflows.back_translation import TAG
-from nc.workflows.card import CARD, card
+from nc.workflows.card import publish_with_card
 from nc.workflows.job import Job
 from nc.workflows.plan import Allowance, DecodingCost
 from nc.workflows.texts import Name
-from nc.workflows.validation import Stage, ValidationSet, as_table, is_too_weak
+from nc.workflows.validation import (
+    FEWEST_LINES,
+    MOST_LINES,
+    Stage,
+    ValidationSet,
+    as_table,
+    is_too_weak,
+)
 
 log = logging.getLogger(__name__)
 
-_FEWEST_LINES, _MOST_LINES = 20, 3000
 _FEWEST_TO_TUNE = 100  # an adapted system has weights already, which fewer lines would not better
 _ROUTER_LINES = 20_000
+_GENERAL = (
+    "The general text is sentences that the original system wrote, with sources that it made for "
+    "them. So that column compares the stages, and says nothing of any real text's BLEU."
+)
+_KINDS = {"train": "training pairs", "mono": "monolingual lines", "valid": "validation pairs"}
 
 
 @dataclass(frozen=True)
@@ -35,8 +45,8 @@ class Choose:
     original: Path | None = None  # the system that is adapted
 
     def cost(self, job: Job) -> DecodingCost:
-        lines, label = min(job.texts.kept["valid"], _MOST_LINES), "choose and tune on {} pairs"
-        return DecodingCost(label, lines, _FEWEST_LINES, 0.25, 90.0, 0.015)
+        lines, label = min(job.texts.kept["valid"], MOST_LINES), "choose and tune on {} pairs"
+        return DecodingCost(label, lines, FEWEST_LINES, 0.25, 90.0, 0.015)
 
     def run(self, job: Job, allowance: Allowance) -> None:
         offered = [job.config, *map(job.config.with_models, job.offers.values())]
@@ -44,13 +54,12 @@ class Choose:
         digests = [file_digest(path) for path in files if path.is_file()]
         inputs = job.texts.fingerprint, offered, digests
         chosen = job.work.remembered("choice", inputs, lambda: self._chosen(job, allowance))
-        stages, out = [Stage(*stage) for stage in chosen["stages"]], job.work.system
-        out.mkdir(parents=True, exist_ok=True)
-        with locked(out):
-            if not publish_whole(out, config := SystemConfig.parse(chosen["config"])):
-                log.info("already tuned")
-            text = card(config, self.original, job.texts, job.request.minutes, stages)
-            write_atomically(out / CARD, text)
+        stages, config = [Stage(*s) for s in chosen["stages"]], SystemConfig.parse(chosen["config"])
+        data = ", ".join(f"{count:,} {_KINDS[split]}" for split, count in job.texts.kept.items())
+        table = stages and f"BLEU on the validation set:\n\n{as_table(stages)}"
+        results = [table or "It is not tuned.", *[_GENERAL] * bool(config.general)]
+        made = f"{'adapted' if self.original else 'built'} on {data}"
+        publish_with_card(job, config, made, results, self.original)
         if stages:
             log.info("BLEU on the validation set:\n%s", as_table(stages))
         elif config.models.direct:
@@ -59,7 +68,7 @@ class Choose:
     def _chosen(self, job: Job, allowance: Allowance) -> dict[str, Any]:
         if not job.config.models.direct or (not self.original and is_too_weak(job)):
             return {"config": job.config.model_dump(mode="json"), "stages": []}
-        contest = _Contest(job, allowance.lines or _FEWEST_LINES)
+        contest = _Contest(job, allowance.lines or FEWEST_LINES)
         contest.enter("the original system" if self.original else "the real pairs", job.config)
         rejected = {}
         for stage, models in job.offers.items():
@@ -84,7 +93,7 @@ class _Contest:
 
     def __init__(self, job: Job, lines: int) -> None:
         self._job, self.best, language = job, job.config, job.config.target_language
-        pairs = list(itertools.islice(job.texts.rows("valid"), _MOST_LINES))
+        pairs = list(itertools.islice(job.texts.rows("valid"), MOST_LINES))
         self.valid, self._lines = ValidationSet(pairs, lines, language), lines
         self.stages: list[Stage] = []
         self._plain: dict[object, float] = {}
@@ -94,7 +103,7 @@ class _Contest:
     def enter(self, name: str, config: SystemConfig, wins_ties: bool = False) -> bool:
         if (direct := (config.models.direct, config.weights.get("DIR"))) not in self._plain:
             self._plain[direct] = self.valid.bleu.of_texts(
-                self._texts(config, self.valid, "direct")
+                self._texts(config, self.valid, mode="direct")
             )
         noisy = self.valid.bleu.of_texts(self._texts(config, self.valid))
         best = max((one.noisy for one in self.stages), default=-1)
@@ -139,11 +148,11 @@ class _Contest:
         self.stages.append(Stage(name, None, routed(self.valid), True, routed(general)))
         self.best = adapted.model_copy(update={"general": original, "router": str(file)})
 
-    def _texts(self, config: SystemConfig, valid: ValidationSet, mode: str = "online") -> list[str]:
+    def _texts(self, config: SystemConfig, valid: ValidationSet, **options: str) -> list[str]:
         """A system is run once for all configs that differ in other weights only."""
         described = config.model_dump_json()
-        if (key := digest((described, valid.sources, mode))) not in self._found:
-            found = self._system(described).translate(valid.sources, mode=mode)
+        if (key := digest((described, valid.sources, options))) not in self._found:
+            found = self._system(described).translate(valid.sources, **options)
             self._found[key] = [one.text for one in found]
         return self._found[key]
 

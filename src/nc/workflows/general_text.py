@@ -47,23 +47,42 @@ class SampleGeneralText:
 
 def general_pairs(system: System, count: int) -> list[tuple[str, str]]:
     """Up to that many different samples of the target language, each after a source for it."""
-    with torch.random.fork_rng(), torch.inference_mode():
-        torch.manual_seed(0)
-        drawn = itertools.islice(_samples(system), 2 * count)
-        targets = list(itertools.islice(_distinct(drawn), count))
-    if isinstance(system.models.others.get("channel"), ModelScorer):
-        sources = [one.text for one in system.reversed().translate(targets, **GREEDY)]
-    else:
-        sources = list(map(partial(_word_for_word, system.models.direct[0]), targets))
+    sources = _sources_for(system, targets := _targets(system, count, 0))
+    if not _can_reverse(system):
         targets = [one.text for one in system.translate(sources, **GREEDY)]
     return list(zip(sources, targets, strict=True))
 
 
-def _samples(system: System) -> Iterator[str]:
+def general_sources(system: System, count: int, seed: int = 0) -> list[str]:
+    """Up to that many lines of the source language. An adapted system's original writes half."""
+    if (general := system.general) and count > 1:
+        own = general_sources(system.alone, count // 2, seed)
+        return own + general_sources(general, count - count // 2, seed)
+    return _sources_for(system, _targets(system, count, seed)) if count > 0 else []
+
+
+def _targets(system: System, count: int, seed: int) -> list[str]:
+    with torch.random.fork_rng(), torch.inference_mode():
+        torch.manual_seed(seed)
+        drawn = itertools.islice(_samples(system, count, seed), 2 * count)
+        return list(itertools.islice(_distinct(drawn), count))
+
+
+def _can_reverse(system: System) -> bool:
+    return isinstance(system.models.others.get("channel"), ModelScorer)
+
+
+def _sources_for(system: System, targets: list[str]) -> list[str]:
+    if _can_reverse(system):
+        return [one.text for one in system.reversed().translate(targets, **GREEDY)]
+    return list(map(partial(_word_for_word, system.models.direct[0]), targets))
+
+
+def _samples(system: System, wanted: int, first_seed: int) -> Iterator[str]:
     """By its language model, or else by its direct model, which makes sentences of any words."""
     direct, lm = system.models.direct[0], system.models.others.get("lm")
-    count = min(500, max(64, _LOGITS_AT_ONCE // len(direct.target)))
-    for seed in itertools.count():
+    count = min(500, wanted, max(64, _LOGITS_AT_ONCE // len(direct.target)))
+    for seed in itertools.count(first_seed):
         if not (texts := lm.samples(count, _TOKENS) if lm else []):
             sources = map(
                 _source_of(direct), zipf_ids(len(direct.source or ()), count, _WORDS, seed)

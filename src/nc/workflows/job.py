@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from nc.backends import Backend, ranks
+from nc.errors import Error
 from nc.storage.files import exclusive
 from nc.system.api import System
 from nc.system.config import SystemConfig
@@ -41,6 +42,14 @@ class Request:
 
     def __post_init__(self) -> None:
         check_budget(self.minutes, "steps" in self.overrides)
+
+    def read_original(self, folder: Path) -> SystemConfig:
+        """The system that a new one is made from, with full paths."""
+        if self.out.resolve() == folder.resolve():
+            raise Error("--out has to be another folder than --system, which stays as it is")
+        if not (config := SystemConfig.read(folder).anywhere(folder)).models.direct:
+            raise Error(f"{folder} has no direct model")
+        return config
 
     def load(self, config: SystemConfig) -> System:
         return System.load(config, self.backend.device, threads=self.backend.threads)

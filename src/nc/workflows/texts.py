@@ -16,7 +16,7 @@ from nc.text.lines import chunks, read_lines
 from nc.training.recipe import Recipe
 from nc.workflows.workspace import Workspace
 
-Name = Literal["own", "back-translated", "copied", "general"]
+Name = Literal["own", "back-translated", "copied", "general", "taught", "sampled"]
 OWN: tuple[Name, ...] = "own", "general"
 MIXED: tuple[Name, ...] = "own", "back-translated", "copied", "general"
 Translate = Callable[[list[str]], list[str]]
@@ -87,15 +87,17 @@ class Texts:
         corpora = {name: self.prepared(name, vocabularies) for name in names if name in self}
         splits = ("train", "mono") if is_lm else ("train",)
         sizes = {n: sum(c.summary.kept.get(s, 0) for s in splits) for n, c in corpora.items()}
-        made = sizes.get("back-translated", 0)
-        # The lines that each has in an epoch. Real pairs weigh as much as the made ones.
-        lines = {"own": max(made, sizes["own"]), "back-translated": made, "copied": _COPIED * made}
+        made = sizes.get("back-translated", 0) + sizes.get("sampled", 0)
+        # The lines that each has in an epoch. The user's weigh as much as the made ones.
+        lines: dict[Name, float]
+        lines = {name: max(made, size) for name, size in sizes.items() if name != "general"}
+        lines["copied"] = _COPIED * made
         weights = {n: min(lines[n] / s, MOST_REPEATS) for n, s in sizes.items() if s and n in lines}
         if general := sizes.get("general"):
             others = sum(weight * sizes[name] for name, weight in weights.items())
             weights["general"] = min(_GENERAL * others / general, MOST_REPEATS)
         found = [Weighted(corpora[name].folder, weight) for name, weight in weights.items()]
-        return found or [Weighted(corpora["own"].folder)]
+        return found or [Weighted(self.prepared("own", vocabularies).folder)]
 
     def _preparer(self, name: Name, vocabularies: Vocabularies | None) -> Preparer:
         if (name, vocabularies) not in self._preparers:

@@ -107,10 +107,13 @@ def _run(job: Job, trainee: Trainee, pace: Pace | None = None) -> Run:
     )
     is_same = begun.get("data") == Mixture(corpora).fingerprint
     shape = shape_of(job, trainee.origin) if isinstance(start, Trainee) else None
-    shape = outline(start).network.shape if isinstance(start, Path) else shape
+    model = outline(start) if isinstance(start, Path) else None
+    shape = model.network.shape if model else shape
     device = job.work.sized_for(job.request.backend.device.type)
     situation = Situation(
-        own.summary, device, trainee.purpose, shape, pace, begun if is_same else {}
+        *(own.summary, device, trainee.purpose, shape, pace, begun if is_same else {}),
+        start_was_augmented=bool(model and (model.signs or model.placeholders)),
+        start_has_lost_layers=isinstance(start, Path) and start.is_relative_to(folder.parent),
     )
     settings = settings_of(
         job.request.recipe.given(trainee.name) | {**job.request.overrides}, situation

@@ -9,6 +9,7 @@ from nc.evaluation.metrics import Metric
 from nc.system.config import ModelFiles
 from nc.workflows.job import Job
 
+FEWEST_LINES, MOST_LINES = 20, 3000
 _WEAK_BLEU, _WEAK_CHRF = 1.0, 20.0
 _LINES_TO_SEE_WEAKNESS = 100
 
@@ -53,5 +54,9 @@ def as_table(stages: Sequence[Stage]) -> str:
             "" if x is None else f"{x:.2f}" for x in (plain, noisy, *[general] * has_general)
         )
         rows.append([name, *figures, "kept" if is_kept else "not kept"])
+    return markdown_table(rows)
+
+
+def markdown_table(rows: Sequence[Sequence[str]]) -> str:
     lines = [f"| {' | '.join(row)} |".replace("|  |", "| |") for row in rows]
     return "\n".join([lines[0], "|---" * len(rows[0]) + "|", *lines[1:]])

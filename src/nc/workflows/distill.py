@@ -1,0 +1,107 @@
+"""`distill`: from any system to a fast one, which learns its translations (Kim and Rush 2016)."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+from torch import nn
+
+from nc.corpus.formats import side_or_none
+from nc.errors import Error
+from nc.models.model import Model, outline
+from nc.storage.files import digest, exclusive, file_digest
+from nc.system.config import SystemConfig
+from nc.training.settings import WIDE
+from nc.workflows.examining import Examine
+from nc.workflows.general_text import general_sources
+from nc.workflows.job import Job, Request
+from nc.workflows.teaching import Lessons, Teach
+from nc.workflows.texts import Texts
+from nc.workflows.train import vocabularies_of
+from nc.workflows.training import Train, Trainee
+from nc.workflows.workspace import Workspace
+
+MINUTES = 30.0
+_DECODER_LAYERS = 2
+_TEACHING = 0.8  # its time, relative to the training's
+_FIRST_LINES = 20  # that size the job
+_VALID_A_MINUTE, _MOST_VALID = 20, 500
+
+
+def distill(
+    teacher: Path,
+    request: Request,
+    text: Sequence[Path] = (),
+    decoder_layers: int | None = None,
+    keeps_channel: bool = False,
+) -> None:
+    """Have the teacher translate, train the student on that, and measure both."""
+    config, work = request.read_original(teacher), Workspace(request.out)
+    data, direct = request.recipe.data, Path(config.models.direct[0])
+    if data.mono and not isinstance(config.models.channel, str):
+        raise Error("--mono needs a trained or converted channel model: give --text")
+    if keeps_channel and not config.models.channel:
+        raise Error(f"{teacher} has no channel model to keep")
+    shape = outline(direct).network.shape
+    if decoder_layers is not None and not 1 <= decoder_layers <= shape.decoder_layers:
+        raise Error(f"--decoder-layers is from 1 to the teacher's {shape.decoder_layers}")
+    # A CPU can't teach a wide decoder to do without some of its layers in any reasonable time.
+    is_slow = shape.width >= WIDE and work.sized_for(request.backend.device.type) == "cpu"
+    layers = decoder_layers or (shape.decoder_layers if is_slow else _DECODER_LAYERS)
+
+    lessons = Lessons(
+        (line for file in text for line in side_or_none(file, config.sides[0], data.encoding)),
+        (line for name in data.mono for line in work.reader(data).lines(name)),
+    )
+    if (text or data.mono) and not lessons:
+        raise Error("the given text is empty")
+    files = [file_digest(path) for path in config.paths(Path()) if path.is_file()]
+    inputs = digest((config, files, lessons.fingerprint))
+    job = Job(request, work, _texts(request, work, config, lessons, inputs), config)
+    student = Trainee("direct", "distill", _start(work, direct, layers), ("taught", "sampled"))
+    examine = Examine(teacher, student, keeps_channel, has_references=bool(data.valid))
+    job.carry_out([Teach(lessons, inputs, _TEACHING), Train([student]), examine])
+
+
+def _texts(
+    request: Request, work: Workspace, config: SystemConfig, lessons: Lessons, inputs: str
+) -> Texts:
+    """A few of the teacher's translations, and more to validate on unless the user has pairs."""
+    data = request.recipe.data
+    valid = 0 if data.valid else min(_MOST_VALID, round(_VALID_A_MINUTE * (request.minutes or 0)))
+    count = _FIRST_LINES + valid
+
+    @cache
+    def pairs() -> list[tuple[str, str]]:
+        teacher = request.load(config)
+        sources = lessons.sources(teacher, 0, min(count, len(lessons) // 5))
+        sources = list(dict.fromkeys([*sources, *general_sources(teacher, count - len(sources))]))
+        return list(zip(sources, (one.text for one in teacher.translate(sources)), strict=True))
+
+    def few() -> int:
+        return min(_FIRST_LINES, len(pairs()) // 2)
+
+    changes = {
+        "train": work.written("first", (inputs, count), lambda: pairs()[-few() :]),
+        "valid": data.valid or work.written("valid", (inputs, count), lambda: pairs()[: -few()]),
+        "mono": [],
+    }
+    recipe = request.recipe.model_copy(update={"data": data.model_copy(update=changes)})
+    return Texts(recipe, work, vocabularies_of(outline(Path(config.models.direct[0])), "direct"))
+
+
+def _start(work: Workspace, direct: Path, layers: int) -> Path:
+    """The teacher's direct model with that many decoder layers, evenly spaced from its first."""
+    if layers >= (shape := outline(direct).network.shape).decoder_layers:
+        return direct
+    file = work.folder.resolve() / f"start-{digest((file_digest(direct), layers))}.safetensors"
+    with exclusive(file.with_suffix(".lock")):
+        if not file.exists():
+            network = (model := Model.load(direct)).network
+            kept = np.linspace(0, shape.decoder_layers - 1, layers).round().astype(int).tolist()
+            network.decoder.blocks = nn.ModuleList(network.decoder.blocks[i] for i in kept)
+            network.shape = shape.model_copy(update={"decoder_layers": layers})
+            replace(model, reverse_prompt=None).save(file)
+    return file
