@@ -1,5 +1,6 @@
 """Plain PyTorch: the backend that runs anywhere, and the one that the others depart from."""
 
+import itertools
 import logging
 import os
 from collections.abc import Callable, Iterator, Sequence
@@ -12,6 +13,7 @@ import optree
 import torch
 from torch import Tensor
 
+from nc.backends import turns
 from nc.backends.cache import FixedCache, GrowingCache
 from nc.backends.devices import is_out_of_memory
 from nc.errors import Error
@@ -21,6 +23,7 @@ from nc.models.network import Transformer
 from nc.models.ops import Ops
 from nc.models.packing import AllBeams, LiveBeams, Packing
 from nc.text.batches import Forest, Padded, by_length
+from nc.text.lines import chunks
 
 log = logging.getLogger(__name__)
 
@@ -31,6 +34,7 @@ Step = Callable[[State], tuple[Tensor, State]]  # gives whether to go on, and th
 OVERHEAD_TOKENS = 10  # what a sentence costs a search whatever its length, in logits above all
 _NARROW = 256
 _BEAMS_TO_FILL_A_CACHE = 5
+_TURNS_A_BATCH = 4
 _SCORED_TOKENS = 16_384
 _FEWEST_TO_SHARE = 4  # sentences for each worker
 _FIRST_PROCESS = os.getpid()
@@ -181,6 +185,7 @@ class Backend:
         By default they suit a sentence scorer, which cuts each one up again by length.
         """
         tokens = tokens or max(_SCORED_TOKENS, 8 * self.tokens_at_once)
+        tokens = max(1, tokens // _TURNS_A_BATCH) if turns.takes_turns() else tokens
         workers = min(self.threads, self.most_workers)
         if workers > 1:
             tokens = min(tokens, max(tokens // 4, int(lengths.sum()) // (2 * workers)))
@@ -197,9 +202,11 @@ class Backend:
 
         # A thread's setting leaks into those that start later, so the caller's is restored last.
         with _intra_op_threads(threads), ThreadPoolExecutor(workers) as pool:
-            return [
-                one for done in (pool.map if workers > 1 else map)(run, batches) for one in done
-            ]
+            found: list[tuple[np.ndarray, Result]] = []
+            for some in chunks(batches, workers) if turns.takes_turns() else [batches]:
+                with turns.own_turn():
+                    found += itertools.chain(*(pool.map if workers > 1 else map)(run, some))
+            return found
 
     @contextmanager
     def running(self, threads: int) -> Iterator[None]:

@@ -43,9 +43,7 @@ Threads = Annotated[int | None, Parameter(help="CPU cores to use. By default, al
 
 @Flat
 @dataclass(frozen=True)
-class SystemFlags:
-    system: Path | None = None
-    """A system's folder. To translate or score without one, the bundled German to English one."""
+class LoadingFlags:
     channel: str | None = None
     """Another channel model: a model file, a system, or a Hugging Face name or folder."""
     channel_prompt: str = ""
@@ -63,6 +61,21 @@ class SystemFlags:
     backend: Literal["auto", "plain"] = "auto"
     """plain is PyTorch alone, without what makes a device fast."""
 
+    def options(self) -> dict[str, Any]:
+        """For `System.load`."""
+        if self.channel_prompt and not self.channel:
+            raise Error("--channel-prompt goes with --channel")
+        options: dict[str, Any] = {k: v for k, v in vars(self).items() if k != "system"}
+        options["plain"] = options.pop("backend") == "plain"
+        return options
+
+
+@Flat
+@dataclass(frozen=True)
+class SystemFlags(LoadingFlags):
+    system: Path | None = None
+    """A system's folder. To translate or score without one, the bundled German to English one."""
+
     def load(
         self,
         needs_direct: bool = True,
@@ -74,10 +87,7 @@ class SystemFlags:
 
         The endings of the files `source` and `target` then name the languages.
         """
-        if self.channel_prompt and not self.channel:
-            raise Error("--channel-prompt goes with --channel")
-        options: dict[str, Any] = {k: v for k, v in vars(self).items() if k != "system"}
-        options["plain"] = options.pop("backend") == "plain"
+        options = self.options()
         if self.system or needs_direct:
             return System.load(self.system, reverse=reverse, **options)
         endings = (language_of_file(file.name if file else None) for file in (source, target))

@@ -95,7 +95,7 @@ def refuse_overwriting(output: Path, inputs: Iterable[Path]) -> None:
 
 
 def is_published_format(path: Path) -> bool:
-    return bool(archives.split_path(path)) or _ending(path.name) in ("sgm", "sgml", "xml", "tmx")
+    return bool(archives.split_path(path)) or ending_of(path.name) in ("sgm", "sgml", "xml", "tmx")
 
 
 def picked(
@@ -152,7 +152,7 @@ def _of_file(
     use: Use = "corpus",
     is_packed: bool = False,
 ) -> Iterator[Texts]:
-    ending, lines = _ending(file.name), lines_or_none(file, encoding)
+    ending, lines = ending_of(file.name), lines_or_none(file, encoding)
     if ending == "json" and not sides[1:]:  # it may as well be a document that is read as lines
         opening = list(itertools.islice(lines, 1))
         is_record = opening and re.fullmatch(r'\s*\{\s*".*\}\s*', opening[0] or "")
@@ -225,7 +225,7 @@ def _chosen_members(archive: Path, named: str, sides: Sequence[Side]) -> list[Re
     raise Error(f"{archive} holds {listed}: name a file, or the start of two, as {archive}/NAME")
 
 
-def _ending(name: str) -> str:
+def ending_of(name: str) -> str:
     return match[1].lower() if (match := _ENDING.search(name)) else ""
 
 

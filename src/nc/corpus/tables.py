@@ -58,8 +58,12 @@ def _language_of(title: str, by_rare_code: bool = True) -> Language:
     return next((one for one in known if one.is_known), Language())
 
 
+class LacksLanguages(Error):
+    pass
+
+
 def lacking(name: object, titles: Iterable[str], sides: Sequence[Side]) -> Error:
-    return Error(
+    return LacksLanguages(
         f"{name} has {', '.join(titles)}, not {' and '.join(side.language for side in sides)}: "
         "set --source-language and --target-language"
     )

@@ -9,6 +9,7 @@ from nc.protection.retries import has_other_items, word_key
 from nc.protection.spelling import WORD
 from nc.scoring.scorer import Scorer
 from nc.selection.choice import Lists, text_of
+from nc.selection.confidence import is_doubtful
 from nc.selection.explain import UNACCOUNTED_BELOW, Explanation, WordScores, word_log_probs
 from nc.selection.nbest import NBest
 from nc.selection.weights import Weights
@@ -25,7 +26,7 @@ def explanations(
         else [[]] * len(pairs.owners)
     )
     shares = [one.shares(weights) for one in (chosen.nbest, rivals)]
-    found = []
+    found, confidences = [], chosen.nbest.confidences()
     for line in cast(list[ProtectedLine], chosen.lines):
         rows = list(line.parts)
         ours, theirs = ({n: float(of[rows].sum()) for n, of in one.items()} for one in shares)
@@ -53,7 +54,14 @@ def explanations(
         lost = _unaccounted(line, [words[row] for row in rows])
         unaccounted = [one for one in lost if word_key(one[0]) not in copied]
         retries = [one.retry for one in chosen.nbest.placements[rows] if one and one.retry]
-        found.append(Explanation(ours, rival, theirs, unaccounted, reason, retries))
+        doubtful = [
+            line.of_slot(slot, chosen.nbest, row)
+            for slot, row in zip(line.layout.slots, rows, strict=True)
+            if is_doubtful(confidences[row])
+        ]
+        found.append(
+            Explanation(ours, rival, theirs, unaccounted, reason, retries, source, doubtful)
+        )
     return found
 
 

@@ -191,3 +191,8 @@ class ProtectedLine(NamedTuple):
         )
         found = self.layout.skeleton.pieces(text)
         return [self.escape(piece) if isinstance(piece, str) else piece for piece in found]
+
+    def of_slot(self, slot: Slot, nbest: NBest, row: int) -> str:
+        """One part's translation, as the whole line has it."""
+        found = self.layout.skeleton.pieces(self.protector.restored(slot, nbest, row))
+        return "".join(self.escape(one) if isinstance(one, str) else str(one) for one in found)

@@ -1,8 +1,8 @@
 """Translating one file into another."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from tqdm import tqdm
 
@@ -16,7 +16,10 @@ from nc.selection.confidence import is_doubtful
 from nc.text.lines import chunks, name_of, open_output
 from nc.text.segment import Segment
 
+Item = TypeVar("Item")
 Translate = Callable[[Sequence[Segment]], Sequence[Translation]]
+Progress = Callable[[int, int], object]  # gets the passages that are done, and their total
+_REPORTED_AT_ONCE = 100
 
 
 class Summary(NamedTuple):
@@ -35,6 +38,7 @@ def translate_document(
     at_once: int,
     encoding: str = "utf-8",
     any_language: bool = False,
+    progress: Progress | None = None,
 ) -> Summary:
     try:
         written = read_document(source, format, document, encoding)
@@ -46,25 +50,51 @@ def translate_document(
     # The output is opened first, so that a folder that isn't there costs no time.
     with (
         open_output(target, binary=True) as file,
-        tqdm(total=len(passages), unit=" passages", disable=None, leave=False, delay=1) as progress,
+        tqdm(
+            total=len(passages),
+            unit=" passages",
+            disable=bool(progress) or None,
+            leave=False,
+            delay=1,
+        ) as bar,
     ):
-        for chunk in chunks(passages, at_once):
+        for chunk in _reported(passages, at_once, progress):
             for passage, found in zip(
                 chunk, translate([one.segment for one in chunk]), strict=True
             ):
                 passage.translation, passage.match = found.pieces, found.match
                 passage.is_doubtful = is_doubtful(found.confidence)
-            progress.update(len(chunk))
+            bar.update(len(chunk))
         file.write(written())
     return Summary(len(passages), sum(one.is_doubtful for one in passages))
 
 
 def translate_lines(
-    lines: Iterable[str], target: Path, translate: Decoder, at_once: int
+    lines: Iterable[str],
+    target: Path,
+    translate: Decoder,
+    at_once: int,
+    progress: Progress | None = None,
 ) -> Summary:
     count = doubtful = 0
     with open_output(target) as file:
-        for found in (one for chunk in chunks(lines, at_once) for one in translate(chunk)):
+        for found in (
+            one for chunk in _reported(lines, at_once, progress) for one in translate(chunk)
+        ):
             print(found.text, file=file)
             count, doubtful = count + 1, doubtful + is_doubtful(found.confidence)
     return Summary(count, doubtful)
+
+
+def _reported(
+    items: Iterable[Item], at_once: int, progress: Progress | None
+) -> Iterator[list[Item]]:
+    """Chunks, which are small if their progress is wanted."""
+    if not progress:
+        yield from chunks(items, at_once)
+        return
+    items = list(items)
+    for start in range(0, len(items), _REPORTED_AT_ONCE):
+        progress(start, len(items))
+        yield items[start : start + _REPORTED_AT_ONCE]
+    progress(len(items), len(items))

@@ -19,7 +19,7 @@ DocumentFormat = Literal[
 ]
 InputFormat = Literal[LineFormat, DocumentFormat]
 
-_ENDINGS: dict[DocumentFormat, str] = {
+_BY_FORMAT: dict[DocumentFormat, str] = {
     "html": "html htm xhtml",
     "markdown": "md markdown",
     "xliff": "xlf xliff sdlxliff mqxliff",
@@ -29,7 +29,7 @@ _ENDINGS: dict[DocumentFormat, str] = {
     "docx": "docx docm dotx",
     "json": "json arb",
 }
-_FORMATS = {ending: format for format, own in _ENDINGS.items() for ending in own.split()}
+ENDINGS = {ending: format for format, own in _BY_FORMAT.items() for ending in own.split()}
 # A reader is imported when it is needed, so that lines don't wait for every parser.
 _READERS = {
     "html": "html.read_html",
@@ -61,7 +61,7 @@ def format_of(
         raise Error(
             f"{source}: {ours.upper()} is no format that we write: save it as DOCX, HTML or XLIFF"
         )
-    found, wanted = _FORMATS.get(ours), _FORMATS.get(theirs)
+    found, wanted = ENDINGS.get(ours), ENDINGS.get(theirs)
     promises = wanted or theirs in f"{_UNWRITTEN} {_CORPORA}".split()
     if found:
         is_misfit = found != wanted and writes_text and (promises or (found == "docx" and theirs))

@@ -24,7 +24,9 @@ class Unit(NamedTuple):
 class Memory:
     """Pairs of a source and its translation. Where they disagree, the latest counts."""
 
-    def __init__(self, units: Iterable[tuple[str, str]]) -> None:
+    def __init__(self, units: Iterable[tuple[str, str]], earlier: "Memory | None" = None) -> None:
+        """An `earlier` memory's units come before these, and are not indexed again."""
+        self._earlier = earlier
         self._sources: list[str] = []
         self._targets: list[str] = []
         for unit in units:
@@ -36,28 +38,39 @@ class Memory:
         self._exact = KeyIndex(self._sources, clean)
         self._worded = KeyIndex(self._sources, _letters)
         self._near = NearIndex(self._sources, _compared)
-        self.links = WordLinks(self._sources, self._targets, untagged)
+        is_minor = earlier and len(earlier) > len(self._sources)
+        self.links: WordLinks = (
+            earlier.links
+            if earlier and is_minor
+            else WordLinks(self._sources, self._targets, untagged)
+        )
 
     def __len__(self) -> int:
-        return len(self._sources)
+        return len(self._sources) + len(self._earlier or ())
 
     def exact(self, source: str) -> Unit | None:
         """The unit that differs from it in nothing but spaces."""
-        return next(map(self._unit, self._exact.rows(source)), None)
+        own = next(map(self._unit, self._exact.rows(source)), None)
+        return own or (self._earlier.exact(source) if self._earlier else None)
 
     def with_words_of(self, source: str) -> Iterator[Unit]:
         """Those that may differ from it in numbers, placeholders and tags only, latest first."""
-        return map(self._unit, itertools.islice(self._worded.rows(source), _SAME_WORDS))
+        yield from map(self._unit, itertools.islice(self._worded.rows(source), _SAME_WORDS))
+        yield from self._earlier.with_words_of(source) if self._earlier else ()
 
     def nearest(self, source: str, least: float, near: float) -> Iterator[tuple[Unit, float]]:
         """With a similarity of at least `least`, best first, provided that the best has `near`.
 
         A unit that a later one corrects is left out.
         """
-        found = self._near.nearest(source, least)
-        for row, similarity in found if found and found[0][1] >= near else ():
-            if next(self._exact.rows(self._sources[row])) == row:
-                yield self._unit(row), similarity
+        found = sorted(dict(self._similar(source, least)).items(), key=lambda one: -one[1])
+        for unit, similarity in found if found and found[0][1] >= near else ():
+            if self.exact(unit.source) == unit:
+                yield unit, similarity
+
+    def _similar(self, source: str, least: float) -> Iterator[tuple[Unit, float]]:
+        yield from ((self._unit(row), own) for row, own in self._near.nearest(source, least))
+        yield from self._earlier._similar(source, least) if self._earlier else ()
 
     def _unit(self, row: int) -> Unit:
         return Unit(self._sources[row], self._targets[row])

@@ -23,6 +23,8 @@ class Explanation:
     unaccounted: WordScores  # source words, with the channel's log-probability
     direct_choice_lost_because: str = ""  # empty if it is the chosen one
     second_tries: list[str] = field(default_factory=list)  # the way of each one that won
+    source: str = ""  # without its markup
+    doubtful: list[str] = field(default_factory=list)  # sentences of the translation
 
 
 def word_log_probs(

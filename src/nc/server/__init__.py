@@ -1,1 +1,1 @@
-"""A system behind LibreTranslate's HTTP interface, with a page that shows the method."""
+"""Systems behind LibreTranslate's HTTP interface, with a page to translate in."""

@@ -32,7 +32,7 @@ from nc.decoding.recalling import Recaller
 from nc.decoding.routing import Router
 from nc.decoding.vouching import MemoryScorer
 from nc.documents.document import Document
-from nc.documents.files import Summary, translate_document, translate_lines
+from nc.documents.files import Progress, Summary, translate_document, translate_lines
 from nc.documents.formats import InputFormat, format_of
 from nc.documents.guessing import LINE_READERS, guessed
 from nc.errors import Error
@@ -211,11 +211,13 @@ class System:
         input_format: InputFormat | None = None,
         encoding: str = "utf-8",
         any_language: bool = False,
+        progress: Progress | None = None,
         **options: Any,
     ) -> Summary:
         """Write `source` to `target` with its text translated, and return how much that was.
 
         Its ending says its format, and any other file is lines. Keywords are as for `translate`.
+        `progress` is called now and then with the passages that are done, and their total.
         """
         source, target = Path(source), Path(target)
         format = format_of(source, target, input_format)
@@ -227,7 +229,7 @@ class System:
         if format == "lines" or format == "plain":
             lines = read_side(source, self.sides[0], encoding)
             return translate_lines(
-                lines, target, self.decoder(input_format=format, **options), size
+                lines, target, self.decoder(input_format=format, **options), size, progress
             )
         decoder = self.decoder(**options)
         if not decoder.options.protect or decoder.options.explain or decoder.options.nbest:
@@ -237,7 +239,7 @@ class System:
             )
         document = Document(*self.languages)
         return translate_document(
-            source, target, format, document, decoder, size, encoding, any_language
+            source, target, format, document, decoder, size, encoding, any_language, progress
         )
 
     def rerank(
@@ -293,6 +295,10 @@ class System:
             for row, log_probs in zip(rows.tolist(), found, strict=True):
                 scored[row][name] = list(zip(scorer.pieces(predicted[row]), log_probs, strict=True))
         return scored
+
+    @property
+    def can_reverse(self) -> bool:
+        return isinstance(self.models.others.get("channel"), ModelScorer)
 
     def reversed(self) -> "System":
         """The system for the other direction: its direct and channel models change places."""

@@ -9,7 +9,6 @@ import numpy as np
 import torch
 
 from nc.models.model import Model
-from nc.scoring.own import ModelScorer
 from nc.system.api import System
 from nc.text.lines import clean
 from nc.text.splitting import sentences_of
@@ -48,7 +47,7 @@ class SampleGeneralText:
 def general_pairs(system: System, count: int) -> list[tuple[str, str]]:
     """Up to that many different samples of the target language, each after a source for it."""
     sources = _sources_for(system, targets := _targets(system, count, 0))
-    if not _can_reverse(system):
+    if not system.can_reverse:
         targets = [one.text for one in system.translate(sources, **GREEDY)]
     return list(zip(sources, targets, strict=True))
 
@@ -68,12 +67,8 @@ def _targets(system: System, count: int, seed: int) -> list[str]:
         return list(itertools.islice(_distinct(drawn), count))
 
 
-def _can_reverse(system: System) -> bool:
-    return isinstance(system.models.others.get("channel"), ModelScorer)
-
-
 def _sources_for(system: System, targets: list[str]) -> list[str]:
-    if _can_reverse(system):
+    if system.can_reverse:
         return [one.text for one in system.reversed().translate(targets, **GREEDY)]
     return list(map(partial(_word_for_word, system.models.direct[0]), targets))
 
