@@ -30,13 +30,17 @@ class CommandLine:
 
     def attempt(self, *arguments):
         self._capsys.readouterr()
-        handler, status = signal.getsignal(signal.SIGTERM), 0
+        handlers, status = (
+            {one: signal.getsignal(one) for one in (signal.SIGINT, signal.SIGTERM)},
+            0,
+        )
         try:
             main(list(map(str, arguments)))
         except SystemExit as stop:
             status = stop.code
         finally:
-            signal.signal(signal.SIGTERM, handler)
+            for number, handler in handlers.items():
+                signal.signal(number, handler)
         return Result(status, *self._capsys.readouterr())
 
     def __call__(self, *arguments):

@@ -20,6 +20,8 @@ import nc
 from nc.backends import choose_backend, cuda, cuda_attention
 from nc.backends.cpu import CpuOps
 from nc.backends.int8 import quantise
+from nc.backends.onnx.compiler import Compiler
+from nc.backends.onnx.fallback import Settings
 from nc.backends.stepper import Stepper
 from nc.models.lexicon import Lexicon
 from nc.models.ops import attend
@@ -317,3 +319,15 @@ def test_int8_leaves_the_bands_of_an_adaptive_softmax_alone():
         exact = network.tokens.log_probs(network(None, ids))
         choose_backend("cpu").adopt(model)
         assert (network.tokens.log_probs(network(None, ids)) - exact).abs().max() < 0.3
+
+
+def test_tracing_holds_no_activation_that_the_function_is_done_with():
+    left = []
+
+    def chain(x):
+        for _ in range(5):
+            left.append(weakref.ref(x := x + 1))
+        assert [one() is not None for one in left] == [False] * 4 + [True]
+        return x
+
+    assert Compiler().call(Settings(1, False), chain, torch.zeros(2)).tolist() == [5, 5]

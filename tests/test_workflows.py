@@ -1,7 +1,9 @@
 """`build` and `adapt`, and jobs that are stopped."""
 
 import collections
+import pathlib
 import shutil
+import signal
 import subprocess
 import time
 import tomllib
@@ -251,7 +253,11 @@ def test_a_stopped_decode_goes_on_where_it_was_unless_anything_changed(
 
     monkeypatch.setattr(Backend, "lines_at_once", 10)
     monkeypatch.setattr(Decoder, "__call__", stopping)
-    for more, rest in (([], sources[20:]), (["--beam", 4], sources)):
+    for more, rest in (
+        ([], sources[20:]),
+        (["--beam", 4], sources),
+        (["--source-language", "de-CH"], sources),
+    ):
         seen.clear()
         cli.refuses(*flags)
         assert "of 30 lines" in cli(*flags, *more).err
@@ -342,3 +348,36 @@ def test_as_many_lines_are_back_translated_as_were_planned(text, trained, tmp_pa
     made = [file.read_text().splitlines() for file in work.folder.glob("back-*/?.txt")]
     assert list(map(len, made)) == expected
     assert int(made[0][-1].split()[-1]) > 80
+
+
+def test_a_stop_before_the_output_is_renamed_loses_nothing(cli, trained, tmp_path, monkeypatch):
+    source, replace = toy.write_lines(tmp_path / "de", toy.pairs(3)[0]), pathlib.Path.replace
+    flags = ["decode", "--system", trained, "-i", source, "-o", tmp_path / "en"]
+
+    def stopping(draft, path):
+        if path.name == "en":
+            raise KeyboardInterrupt
+        return replace(draft, path)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(pathlib.Path, "replace", stopping)
+        cli.refuses(*flags)
+    assert "going on after line 3" in cli(*flags).err
+
+
+def test_a_signal_that_a_library_turns_into_an_error_is_still_a_stop(cli, monkeypatch):
+    def load(path):
+        try:
+            signal.raise_signal(signal.SIGTERM)
+        except KeyboardInterrupt:
+            raise nc.Error(f"{path} is damaged") from None
+
+    monkeypatch.setattr(Model, "load", load)
+    assert cli.refuses("decode") == "noisy-channel: stopped"
+
+
+def test_our_recipes_can_be_named_anywhere(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    source = toy.write_lines(tmp_path / "de", ["Danke."])
+    for name in ("decode/dir-lm.toml", "decode/dir-lm"):
+        assert "lm=" in cli("decode", "-i", source, "--recipe", name, "--format", "moses").out

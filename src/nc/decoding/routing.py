@@ -12,11 +12,12 @@ import torch.nn.functional as F
 from nc.storage import tensor_file
 from nc.text.batches import Ragged
 from nc.text.lines import clean
-from nc.text.vocabulary import Vocabulary, pack_vocabularies, unpack_vocabularies
+from nc.text.vocabulary import EOS, Vocabulary, pack_vocabularies, unpack_vocabularies
 
 Result = TypeVar("Result")
 
 _DECAY = 1e-4
+_CAUTION = 0.75  # in log-odds: a general line loses more in the wrong place than a domain's does
 _READ_CHARACTERS = 2000  # of a line
 
 
@@ -43,7 +44,9 @@ class Router:
             return total
 
         optimiser.step(loss)
-        return cls(vocabulary, weights.detach().numpy()[:, 0])
+        found = weights.detach().numpy()[:, 0]
+        found[EOS] -= _CAUTION
+        return cls(vocabulary, found)
 
     def logits(self, texts: Sequence[str]) -> np.ndarray:
         """The log-odds that each is of the domain."""

@@ -165,7 +165,13 @@ class _Contest:
 
 def _routers(job: Job) -> Routers:
     def rows(split: str, name: Name = "own") -> list[tuple[str, ...]]:
-        return _sample(job.texts.rows(split, name)) if name in job.texts else []
+        # Greedy back-translations come first. The sampled ones are too unlike any real text.
+        most = job.texts.kept.get("mono") if name == "back-translated" else None
+        return (
+            _sample(itertools.islice(job.texts.rows(split, name), most))
+            if name in job.texts
+            else []
+        )
 
     pairs, general = [*rows("train"), *rows("train", "back-translated")], rows("train", "general")
     sources = [source.removeprefix(TAG) for source, _ in pairs]
