@@ -7,6 +7,7 @@ from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import product
 from pathlib import Path
 
 import cyclopts
@@ -19,11 +20,12 @@ import nc
 from nc.evaluation.metrics import Metric
 from nc.text.lines import read_lines
 
-BATCH_SIZES = {"beam": (32, 64, 128), "online": (4, 8, 16), "base": (8, 16, 32)}
+BATCH_SIZES = {"beam": (32, 64, 128, 256), "online": (4, 8, 16), "base": (8, 16, 32)}
 ALONE, BASE_SENTENCES, BASE_TOKENS, BASE_PIECES = 100, 64, 20, 58_000
 # With these weights given to fairseq too, its online search is our exact one.
 PAPER = {"exact": True, "channel_weight": 0.3, "lm_weight": 0.5, "lenpen": 0.2}
 OURS = {
+    "greedy": ("float32", {"mode": "direct", "beam": 1}),
     "direct": ("float32", {"mode": "direct"}),
     "direct, int8": ("int8", {"mode": "direct"}),
     "default": ("float32", {}),
@@ -34,6 +36,12 @@ OURS = {
     "exact": ("float32", PAPER),
 }
 RATIOS = [
+    ("student", "CTranslate2"),
+    ("student", "CTranslate2, int8"),
+    ("student", "CTranslate2, greedy"),
+    ("student", "CTranslate2, greedy, int8"),
+    ("student, alone", "CTranslate2, alone"),
+    ("greedy", "CTranslate2, greedy"),
     ("default", "CTranslate2"),
     ("default, int8", "CTranslate2"),
     ("direct", "CTranslate2"),
@@ -93,15 +101,20 @@ def on_the_system(folder: Path | None, lines: list[str], few: list[str]) -> dict
     for name, (precision, options) in OURS.items():
         translate = partial(texts, systems[precision], options)
         is_slow = options.get("exact") or options.get("mode") == "rerank"
+        if not few and (is_slow or options.get("beam", 0) > 1):
+            continue
         given = few if is_slow else lines
         found[name] = Contestant(partial(timed, translate), given, has_bleu=name != "exact")
         translate(found[name].lines)  # so that compiling is left out
         if name in ("direct", "default"):
             found[f"{name}, alone"] = alone(translate, lines)
-    engines = {name: CTranslate2(system.models.direct[0], name, threads) for name in systems}
-    for name, engine in zip(("CTranslate2", "CTranslate2, int8"), engines.values(), strict=True):
-        run = at_best_batch(partial(timed, engine.translate), "beam", lines[:1000])
-        found[name] = Contestant(run, lines)
+    engines = {}
+    for precision, (search, beams) in product(systems, [(", greedy", 1), ("", 5)]):
+        engines[precision] = CTranslate2(
+            system.models.direct[0], precision, threads, beam_size=beams
+        )
+        run = at_best_batch(partial(timed, engines[precision].translate), "beam", lines[:1000])
+        found[f"CTranslate2{search}{', int8' * (precision == 'int8')}"] = Contestant(run, lines)
     found["CTranslate2, alone"] = alone(partial(engines["float32"].translate, 1), lines)
 
     targets = texts(system, {"mode": "direct"}, lines)
@@ -110,6 +123,15 @@ def on_the_system(folder: Path | None, lines: list[str], few: list[str]) -> dict
     found["score"] = Contestant(partial(timed, ours), lines, False)
     found["CTranslate2, score"] = Contestant(at_best_batch(theirs, "beam", lines), lines, False)
     return found
+
+
+def of_the_student(folder: Path, lines: list[str]) -> dict[str, Contestant]:
+    translate = partial(texts, nc.System.load(folder, "cpu"), {})
+    translate(lines)
+    return {
+        "student": Contestant(partial(timed, translate), lines),
+        "student, alone": alone(translate, lines),
+    }
 
 
 def at_base_size() -> dict[str, Contestant]:
@@ -141,11 +163,15 @@ def race(contestants: dict[str, Contestant], rounds: int) -> None:
 def print_ratios(results: dict[str, Contestant]) -> None:
     print("| ours | against | times its speed | in single rounds |\n|---|---|---|---|")
     for names in RATIOS:
-        if names[1] in results:
+        if results.keys() >= set(names):
             ours, theirs = (results[name].seconds for name in names)
             each = [b / a for a, b in zip(ours, theirs, strict=True)]
             spread = f"{min(each):.2f} to {max(each):.2f}"
             print(f"| {' | '.join(names)} | {min(theirs) / min(ours):.2f} | {spread} |")
+
+
+def _is_ours(name: str) -> bool:
+    return name in (*OURS, "student")
 
 
 def draw(points: dict[str, tuple[float, float]], path: Path) -> None:
@@ -155,12 +181,12 @@ def draw(points: dict[str, tuple[float, float]], path: Path) -> None:
         ("noisy-channel", "tab:blue", True),
         ("peers", "tab:orange", False),
     ):
-        group = {name: point for name, point in points.items() if (name in OURS) == is_ours}
+        group = {name: point for name, point in points.items() if is_ours == _is_ours(name)}
         if group:
             axes.scatter(*zip(*group.values(), strict=True), color=colour, label=label)
     for name, point in points.items():
         is_int8 = name.endswith("int8")  # it lies close to its float32 twin
-        offset = (0, (6 if name in OURS else -12) * (2.2 if is_int8 else 1))
+        offset = (0, (6 if _is_ours(name) else -12) * (2.2 if is_int8 else 1))
         axes.annotate(name, point, offset, textcoords="offset points", ha="center", fontsize=8)
     axes.margins(0.13)
     axes.grid(alpha=0.25)
@@ -172,6 +198,7 @@ def draw(points: dict[str, tuple[float, float]], path: Path) -> None:
 def main(
     *,
     system: Path | None = None,
+    student: Path | None = None,
     source: Path | None = None,
     reference: Path | None = None,
     ctranslate2: str | None = None,
@@ -180,6 +207,7 @@ def main(
     fairseq_fast: str | None = None,
     earlier: str | None = None,
     base_size: bool = True,
+    slow: bool = True,
     rounds: int = 3,
     sample: int = 50,
     plot: Path | None = None,
@@ -188,17 +216,22 @@ def main(
 
     Parameters
     ----------
+    student
+        What `distill` made of the system.
     reference
         Also measure BLEU. Reranking then translates all of the source once more.
     earlier
         A command that runs another release of ours.
+    slow
+        Also time the searches that are slower than the default.
     sample
         The sentences that the slow searches are timed on.
     """
     logging.disable(logging.WARNING)
     lines = list(read_lines(source)) if source else german()[::7]
     few = lines[:: max(1, len(lines) // sample)][:sample]
-    contestants = on_the_system(system, lines, few) | (at_base_size() if base_size else {})
+    contestants = on_the_system(system, lines, few * slow) | (at_base_size() if base_size else {})
+    contestants |= of_the_student(student, lines) if student else {}
     for name, command, kind in [
         ("CTranslate2's command", ctranslate2, "beam"),
         ("earlier", earlier, "beam"),

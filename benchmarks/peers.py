@@ -31,7 +31,7 @@ class CTranslate2:
     """Plain beam search, with a worker for each core, which is its fastest."""
 
     def __init__(self, model: Model, precision: str, threads: int, **options: int) -> None:
-        self._model, self._options = model, options
+        self._model, self._options = model, {"beam_size": 5} | options
         with tempfile.TemporaryDirectory() as folder:
             _spec(model).save(folder)
             self._engine = ctranslate2.Translator(
@@ -40,9 +40,7 @@ class CTranslate2:
 
     def translate(self, batch: int, lines: list[str]) -> list[str]:
         pieces = self._model.source.segmenter.split(lines)
-        found = self._engine.translate_batch(
-            pieces, beam_size=5, max_batch_size=batch, **self._options
-        )
+        found = self._engine.translate_batch(pieces, max_batch_size=batch, **self._options)
         return [self._model.target.segmenter.join(one.hypotheses[0]) for one in found]
 
     def score(self, batch: int, sources: list[str], targets: list[str]) -> list[float]:

@@ -83,6 +83,7 @@ def main(
     source: Path,
     reference: Path,
     lines: int = 1000,
+    student: Path | None = None,
     batch: int = 16,
     runs: int = 1,
 ) -> None:
@@ -106,12 +107,21 @@ def main(
             "plain beam search, one sentence": (ours, (system, plain), single, True),
             "the default search, one sentence": (ours, (system, "{}"), single, True),
         }
+        if student:
+            rows["greedy search"] = (
+                ours,
+                (system, json.dumps({"mode": "direct", "beam": 1})),
+                sources,
+                False,
+            )
+            rows["the student"] = ours, (student, "{}"), sources, False
+            rows["the student, one sentence"] = ours, (student, "{}"), single, True
         turns = [{name: apart(timed, *row) for name, row in rows.items()} for _ in range(runs)]
     print("| | sentences a second | times CTranslate2's | BLEU | MB |\n|---|---|---|---|---|")
     for name, (_, _, texts, is_single) in rows.items():
         seconds, found, megabytes = min(turn[name] for turn in turns)
         theirs = min(turn["CTranslate2" + ", one sentence" * is_single][0] for turn in turns)
-        bleu = "" if is_single else f"{sacrebleu.corpus_bleu(found, [references]).score:.1f}"
+        bleu = "" if is_single else f"{sacrebleu.corpus_bleu(found, [references]).score:.2f}"
         speeds = f"{len(texts) / seconds:.2f} | {theirs / seconds:.2f}"
         print(f"| {name} | {speeds} | {bleu} | {megabytes} |")
 

@@ -123,3 +123,16 @@ def test_a_build_that_format_2_left_unfinished_goes_on(cli, tmp_path, monkeypatc
     log = cli("build", "--recipe", "data/recipe.toml", "--data", "data", "--out", "system").err
     assert log.count("already trained") == 2
     assert "direct-fine-tuned: resuming after step 100" in log
+
+
+def test_tuning_and_training_on_know_of_the_router(adapted, cli, tmp_path):
+    sources = toy.write_lines(tmp_path / "de", [UNITS[0][0], *EVERYDAY])
+    references = toy.write_lines(tmp_path / "en", [UNITS[0][1], "A", "B", "C"])
+    flags = ["--source", sources, "--reference", references, "--trials", 2, "--mode", "direct"]
+    assert (
+        "1 of 4 lines" in cli("tune", "--system", adapted[0], *flags, "--out", tmp_path / "a").err
+    )
+    assert nc.System.load(tmp_path / "a").general
+    flags = ["--mono", toy.write_lines(tmp_path / "mono", ["Hi."]), "--valid-target", references]
+    cli("train", "lm", "--init-from", adapted[0], *flags, "--steps", 1, "--out", tmp_path / "b")
+    assert not nc.System.load(tmp_path / "b").general

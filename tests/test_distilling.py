@@ -100,3 +100,11 @@ def test_greedy_search_finds_what_one_beam_does(monkeypatch, plain):
             expected = system.translate(lines, mode="direct", beam=1, protect=False)
         assert [one.text for one in greedy] == [one.text for one in expected]
         assert [one.score for one in greedy] == pytest.approx([x.score for x in expected], abs=1e-4)
+
+
+def test_a_teacher_without_an_lm_has_samples_too_and_a_student_takes_one(cli, copied, tmp_path):
+    config = SystemConfig.read(copied)
+    config.with_models({"lm": None}).write(copied)
+    assert " 0 samples" not in cli(*flags(copied, tmp_path)).err
+    student = nc.System.load(tmp_path / "out", lm=copied / "lm.safetensors")
+    assert student.decoder().weights.features.keys() == {"direct", "lm"}

@@ -179,3 +179,20 @@ def test_a_thinned_index_still_finds_a_near_text(monkeypatch):
         "der schnelle rote fuchs springt", 0.5
     )
     assert (row, round(similarity, 1)) == (2000, 0.9)
+
+
+def test_a_repaired_match_stays_on_one_line(bundled):
+    memory = [("Lösche 5 Dateien jetzt", "Delete 5 files\nnow")]
+    assert one(bundled, "Lösche 7 Dateien jetzt", memory).text == "Delete 7 files now"
+
+
+def test_two_equal_numbers_are_not_repaired_by_guessing(bundled):
+    found = one(bundled, "Seite 3 von 7", [("Seite 2 von 2", "Of 2 pages, page 2")])
+    assert "Of 3 pages" not in found.text
+
+
+@pytest.mark.parametrize("line", ["Lösche 7 Dateien.", "Danke. Lösche 7 Dateien."])
+def test_only_an_exact_match_wins_over_a_glossary(bundled, line):
+    memory, glossary = [("Lösche 5 Dateien.", "Delete 5 files.")], {"Dateien": "documents"}
+    assert "documents" in one(bundled, line, memory, glossary=glossary).text
+    assert "files" in one(bundled, memory[0][0], memory, glossary=glossary).text

@@ -72,7 +72,7 @@ def serve(
     app = application(
         directions, access, Suggestions(suggestions, directions) if suggestions else None
     )
-    for direction in own:  # refuses what it can't do, and compiles, before any client comes
+    for direction in directions.pairs.values():  # fails, indexes and compiles before any client
         direction.decoder(0, False)(["Aa 1"])
     directions.detected("")
     listener = connections.listener(host, port)

@@ -7,6 +7,7 @@ from cyclopts import Parameter, validators
 from nc import limits
 from nc.cli.flags import CandidateFlags, Encoding, Files, SystemFlags, read_test_set
 from nc.decoding.options import LIST_SIZE, Mode
+from nc.errors import Error
 from nc.evaluation import tuning
 from nc.evaluation.metrics import Metric, MetricName
 from nc.storage.files import new_folder, refuse_existing
@@ -61,6 +62,16 @@ def tune(
     offers = reading.read(candidates, sources, encoding) if candidates else None
     if out:
         refuse_existing(out)
+    if len(own := system.of_its_domain(sources)) < len(sources):
+        log.info(
+            "%d of %d lines go to the adapted models, whose weights are tuned",
+            len(own),
+            len(sources),
+        )
+        sources, *references = ([lines[row] for row in own] for lines in (sources, *references))
+        offers = offers and [offers[row] for row in own]
+        if not own:
+            raise Error(f"no line of {source} is of this system's domain: tune its original")
     measure = Metric(metric, references, system.config.target_language)
     if offers:
         tuned = tuning.tune_candidates(system, sources, offers, measure, trials, reading.log_probs)

@@ -69,7 +69,7 @@ class DecodingOptions(ScoringOptions):
     @classmethod
     def over(cls, stored: Mapping[str, Any], given: Mapping[str, Any]) -> Self:
         """The given options over a system's own, which go if another kind of search is asked."""
-        is_other = any(given.get(key) for key in ("mode", "exact", "sample", "models"))
+        is_other = any(given.get(key) for key in ("mode", "exact", "sample"))
         return cls.parse({**given} if is_other else {**stored, **given})
 
     @model_validator(mode="before")

@@ -1,17 +1,18 @@
 """Answering from a memory where it has the very words, which needs no model."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from nc.decoding.protected import Protector
 from nc.memory.index import similarity
 from nc.memory.repair import Repairer
 from nc.memory.units import Memory, Unit, untagged
+from nc.protection.glossary import Glossary
 from nc.protection.layout import Layout, Placement, Slot
 from nc.protection.restoring import restored
-from nc.protection.skeleton import Skeleton
+from nc.protection.skeleton import Skeleton, Span
 from nc.selection.choice import Match
 from nc.text.lines import clean, on_one_line
-from nc.text.segment import Item, Piece, Segment
+from nc.text.segment import Item, Piece, Segment, Tag
 
 
 class Recaller:
@@ -23,7 +24,7 @@ class Recaller:
         self._repairer = Repairer(protector.splitter, read)
 
     def whole(
-        self, given: str | Segment, segment: str | Segment
+        self, given: str | Segment, segment: str | Segment, glossary: Glossary
     ) -> tuple[list[Piece], Match] | None:
         """The stored translation of a line or a passage, ready to be written.
 
@@ -45,7 +46,11 @@ class Recaller:
         wanted = self._repairer.of_segment(skeleton := Skeleton(segment.pieces))
         if not (repaired := self._repairer.repaired(units, wanted, is_part=False)):
             return None
-        pieces = skeleton.pieces(_spaced_as(skeleton.text, repaired[1]))
+        found = repaired[1] if "\n" in text else on_one_line(repaired[1])
+        terms = (span for *_, span in glossary.with_found(skeleton.text, [])) if glossary else ()
+        if repaired[0] != exact and not _has_terms(found, terms):
+            return None
+        pieces = skeleton.pieces(_spaced_as(skeleton.text, found))
         escaped = [segment.escape(one) if isinstance(one, str) else one for one in pieces]
         return escaped, _match(repaired[0], text)
 
@@ -63,6 +68,8 @@ class Recaller:
             if units and (
                 found := self._repairer.repaired(units, self._repairer.of_part(part), True)
             ):
+                if found[0].source != part.source and not _has_terms(found[1], part.spans):
+                    continue
                 placement = protector.checker.check(part, text := " ".join(found[1].split()))
                 placement = Placement(text) if placement.fault else placement
                 layout.pieces[place] = restored(slot, placement, protector.model)
@@ -82,6 +89,12 @@ def _match(unit: Unit, text: str) -> Match:
         *unit,
         min(0.99, round(similarity(*(clean(untagged(one)) for one in (unit.source, text))), 2)),
     )
+
+
+def _has_terms(text: str, spans: Iterable[Span | Tag]) -> bool:
+    """Only an exact match wins over a glossary."""
+    terms = (one for one in spans if isinstance(one, Span) and one.kind == "term")
+    return all(any(f.lower() in text.lower() for f in (t.target, *t.forms)) for t in terms)
 
 
 def _spaced_as(source: str, target: str) -> str:

@@ -77,7 +77,12 @@ class Evaluator:
 
     def add_online(self, mode: Mode) -> None:
         title = "Exact online search" if mode == "exact" else "Online search"
-        self._add(Table(title, self._decoded(mode)))
+        rows = self._decoded(mode)
+        if self._system.config.search:
+            found, seconds = _timed(partial(self._system.translate, self._sources))
+            rows.append(self._measured("the stored search", [one.text for one in found]))
+            rows[-1].seconds = seconds
+        self._add(Table(title, rows))
 
     def _decoded(self, mode: Mode, list_size: int | None = None) -> list[Row]:
         self._system.translate(self._sources[:200], mode="direct")  # keeps warm-up out of the times
@@ -143,6 +148,11 @@ class Evaluator:
             weights = system.reranking_weights(
                 features, candidates, ScoringOptions(), {}, log_probs
             )
+            if system.general:  # then no one set of models scores all the lists
+                how = {"log_probs": log_probs, "models": features.name}
+                rerank = partial(system.rerank, self._sources, candidates, **how)  # type: ignore[arg-type]
+                rows.append(self._row(features, weights, *_timed(rerank)))
+                continue
             scorers = system.models.scorers(features, weights)
             lists, seconds = _timed(
                 partial(scored_lists, self._sources, candidates, scorers, system.models)

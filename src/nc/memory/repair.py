@@ -68,6 +68,10 @@ class Repairer:
         left = dict(enumerate(stored.placeables))
         if any(left[i].kind != one.kind for i, one in new.items()):
             return None
+        # Of two equal numbers, nothing says which is which in the translation.
+        changes = {(left[i].source, one.source) for i, one in new.items() if not one.is_item}
+        if len(changes) > len(dict(changes)):
+            return None
 
         def replaced(code: str) -> str | None:
             """What takes the place of the first placeable that is spelled so."""

@@ -48,6 +48,10 @@ class Memory:
     def __len__(self) -> int:
         return len(self._sources) + len(self._earlier or ())
 
+    def __iter__(self) -> Iterator[Unit]:
+        yield from self._earlier or ()
+        yield from map(Unit, self._sources, self._targets)
+
     def exact(self, source: str) -> Unit | None:
         """The unit that differs from it in nothing but spaces."""
         own = next(map(self._unit, self._exact.rows(source)), None)

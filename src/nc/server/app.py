@@ -114,7 +114,8 @@ class _Api:
 
         async def answer() -> dict[str, Any]:
             work = partial(translated_file, name, content, asked, self._directions, report)
-            found = await self._queue.in_turns(work, limits.REQUEST_CHARACTERS)
+            self._downloads.make_room()
+            found = await self._queue.of_file(work)
             token = self._downloads.add(found)
             url = request.url_for("download_file", token=token, name=quote(found.name))
             own = {"source": found.source_language, **found.summary._asdict()}

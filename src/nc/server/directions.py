@@ -29,20 +29,20 @@ def code_of(name: str) -> str:
 
 
 class Direction:
-    """A system with its options, glossary and memory, which is indexed when it is first needed."""
+    """A system with its options, glossary and memory."""
 
     def __init__(
         self,
         system: System,
         options: Mapping[str, Any],
         glossary: Mapping[str, str],
-        units: list[Pair],
+        units: Iterable[Pair],
     ) -> None:
-        self.system, self._glossary, self._units = system, glossary, units
+        self.system, self._glossary = system, glossary
         # These two are each request's to choose.
         self._options = {k: v for k, v in options.items() if k not in ("nbest", "explain")}
         self.source, self.target = (code_of(side.language) for side in system.sides)
-        self._stored: Memory | None = None
+        self._stored = Memory(units)
         self._suggested: list[Pair] = []
         self._memory: Memory | None = None
         self._decoders: dict[tuple[int, bool], Decoder] = {}
@@ -52,13 +52,11 @@ class Direction:
         """Without the weights, which are for the other way."""
         options = {k: v for k, v in self._options.items() if k not in ScoringOptions.model_fields}
         terms = {target: source for source, target in reversed(list(self._glossary.items()))}
-        return Direction(self.system.reversed(), options, terms, [(t, s) for s, t in self._units])
+        return Direction(self.system.reversed(), options, terms, ((t, s) for s, t in self._stored))
 
     def options(self) -> dict[str, Any]:
         """For the system's `decoder` and `translate_file`."""
         with self._lock:
-            if self._units:
-                self._stored, self._units = Memory(self._units), []
             if self._suggested and not self._memory:
                 self._memory = Memory(self._suggested, earlier=self._stored)
             memory = self._memory or self._stored

@@ -19,7 +19,7 @@ Translate = Callable[[Sequence[Input]], list[Translation]]
 
 _SHORT = 600  # characters in a request
 _BATCH = 6000  # and in a batch of short ones
-_LONG_AT_ONCE = 8
+_LONG_AT_ONCE, _FILES_AT_ONCE = 32, 3
 _PAUSE = 0.003  # seconds without a new request, after which a batch stops waiting for more
 
 
@@ -43,7 +43,9 @@ class Queue:
 
     def __init__(self) -> None:
         self._turns = _Turns()
-        self._short, self._long = ThreadPoolExecutor(1), ThreadPoolExecutor(_LONG_AT_ONCE)
+        self._short, self._long, self._files = map(
+            ThreadPoolExecutor, (1, _LONG_AT_ONCE, _FILES_AT_ONCE)
+        )
         self._waiting: deque[_Request] = deque()
         self._characters = 0  # of the requests that are not yet answered
         self._worker: asyncio.Task | None = None
@@ -52,14 +54,19 @@ class Queue:
         """A batch is the short requests that came while the last one was running."""
         size = sum(len(str(line.text)) + limits.QUEUED_LINE_OVERHEAD for line in lines)
         if size > _SHORT:
-            return await self.in_turns(partial(translate, lines), size)
+            return await self._in_turns(partial(translate, lines), size, self._long)
         with self._room(size, limits.QUEUED_CHARACTERS):
             self._waiting.append(request := _Request(translate, lines, size, asyncio.Future()))
             if not self._worker or self._worker.done():
                 self._worker = asyncio.create_task(self._work())
             return await request.answer
 
-    async def in_turns(self, work: Callable[[], Result], size: int) -> Result:
+    async def of_file(self, work: Callable[[], Result]) -> Result:
+        return await self._in_turns(work, limits.REQUEST_CHARACTERS, self._files)
+
+    async def _in_turns(
+        self, work: Callable[[], Result], size: int, pool: ThreadPoolExecutor
+    ) -> Result:
         abandoned = threading.Event()
 
         @contextmanager
@@ -76,7 +83,7 @@ class Queue:
         # Long requests never take the last of the room.
         with self._room(size, limits.QUEUED_CHARACTERS - limits.REQUEST_CHARACTERS):
             try:
-                return await asyncio.wrap_future(self._long.submit(run))
+                return await asyncio.wrap_future(pool.submit(run))
             finally:
                 abandoned.set()
 

@@ -87,11 +87,14 @@ class Downloads:
     def __init__(self) -> None:
         self._kept: dict[str, _Kept] = {}
 
-    def add(self, translated: Translated) -> str:
-        if len(self._kept) >= limits.KEPT_FILES:
+    def make_room(self) -> None:
+        """Before a file is translated, so that no work is in vain."""
+        while len(self._kept) >= limits.KEPT_FILES:
             if not (fetched := [token for token, one in self._kept.items() if one.was_fetched]):
                 raise Busy
             self._remove(fetched[0])
+
+    def add(self, translated: Translated) -> str:
         file, token = tempfile.TemporaryFile(), secrets.token_urlsafe(24)  # noqa: SIM115
         file.write(translated.content)
         expiry = asyncio.get_running_loop().call_later(limits.KEPT_SECONDS, self._remove, token)

@@ -400,6 +400,11 @@ class System:
         """The system that this one was adapted from, which it keeps for other text."""
         return self._general[1] if self._general else None
 
+    def of_its_domain(self, sources: Sequence[str]) -> list[int]:
+        """The numbers of those that it doesn't leave to its `general` system."""
+        logits = self._general[0].logits(sources) if self._general else np.zeros(len(sources))
+        return np.flatnonzero(logits >= 0).tolist()
+
     @cached_property
     def alone(self) -> "System":
         """Without its `general` system."""

@@ -242,7 +242,9 @@ class SystemConfig(Schema):
             if not changed & FeatureSet.parse(name).parts
         }
         models = self.models.model_copy(update={role: entry})
-        return self.model_copy(update={"models": models, "weights": weights})
+        is_left_out = role != "direct" and self.search.get("mode") == "direct"
+        search = {} if is_left_out else self.search
+        return self.model_copy(update={"models": models, "weights": weights, "search": search})
 
     def with_models(self, changes: Mapping[str, Any]) -> "SystemConfig":
         """With other models in some roles, and the same weights."""

@@ -72,7 +72,11 @@ def settings_of(given: Mapping[str, Any], situation: Situation) -> Training:
         rank = begun.get("rank", 0) if begun else _RANK * (is_published and device == "cpu")
         chosen |= _LOW_RANK | {"rank": rank} if given.get("rank", rank) else {}
     if purpose == "distill":  # a teacher's text is regular, and is to be learned as it is
-        chosen |= {"dropout": 0.0, "label_smoothing": 0.0, "augment": situation.start_was_augmented}
+        chosen |= {
+            "dropout": min(chosen["dropout"], _LIGHT_DROPOUT),
+            "label_smoothing": 0.0,
+            "augment": situation.start_was_augmented,
+        }
     if pace and purpose != "adapt" and chosen["dropout"] > _LIGHT_DROPOUT:
         # A run that has no time to overfit is only slowed by much dropout.
         is_short = pace.steps * given.get("accumulate", 1) < _EPOCHS_TO_OVERFIT * pace.batches

@@ -1,6 +1,7 @@
 """The step that has a system write text like that of its corpus, which is not at hand."""
 
 import itertools
+import random
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cache, partial
@@ -45,19 +46,27 @@ class SampleGeneralText:
 
 
 def general_pairs(system: System, count: int) -> list[tuple[str, str]]:
-    """Up to that many different samples of the target language, each after a source for it."""
-    sources = _sources_for(system, targets := _targets(system, count, 0))
-    if not system.can_reverse:
-        targets = [one.text for one in system.translate(sources, **GREEDY)]
-    return list(zip(sources, targets, strict=True))
+    """Up to that many samples of the target language, each after a source for it."""
+    pairs: list[tuple[str, str]] = []
+    for one, share in _shares(system, count):
+        sources = _sources_for(one, targets := _targets(one, share, 0))
+        if not one.can_reverse:
+            targets = [found.text for found in one.translate(sources, **GREEDY)]
+        pairs += zip(sources, targets, strict=True)
+    return random.Random(0).sample(pairs, len(pairs)) if system.general else pairs
 
 
 def general_sources(system: System, count: int, seed: int = 0) -> list[str]:
-    """Up to that many lines of the source language. An adapted system's original writes half."""
-    if (general := system.general) and count > 1:
-        own = general_sources(system.alone, count // 2, seed)
-        return own + general_sources(general, count - count // 2, seed)
-    return _sources_for(system, _targets(system, count, seed)) if count > 0 else []
+    """Up to that many lines of the source language."""
+    each = (_sources_for(one, _targets(one, share, seed)) for one, share in _shares(system, count))
+    return list(itertools.chain(*each))
+
+
+def _shares(system: System, count: int) -> list[tuple[System, int]]:
+    """An adapted system's original writes half."""
+    if system.general and count > 1:
+        return [(system.alone, count // 2), *_shares(system.general, count - count // 2)]
+    return [(system, count)] * (count > 0)
 
 
 def _targets(system: System, count: int, seed: int) -> list[str]:
@@ -77,7 +86,7 @@ def _samples(system: System, wanted: int, first_seed: int) -> Iterator[str]:
     """By its language model, or else by its direct model, which makes sentences of any words."""
     direct, lm = system.models.direct[0], system.models.others.get("lm")
     count = min(500, wanted, max(64, _LOGITS_AT_ONCE // len(direct.target)))
-    for seed in itertools.count(first_seed):
+    for seed in itertools.count(first_seed << 20):
         if not (texts := lm.samples(count, _TOKENS) if lm else []):
             sources = map(
                 _source_of(direct), zipf_ids(len(direct.source or ()), count, _WORDS, seed)

@@ -27,6 +27,7 @@ log = logging.getLogger(__name__)
 _MOST_LINES = 2_000_000  # of each kind that are read
 _SAMPLED = 0.1  # of a round's lines while the user's text lasts, so that the student forgets less
 _FIRST_ROUND, _LARGEST_ROUND, _ROUND_SECONDS = 50, 4000, 20
+_BARREN_ROUNDS = 3  # after which a teacher has nothing new to say
 _LEAST_KEPT = 0.75  # a weak teacher doubts most lines, and its student still needs some
 
 
@@ -93,25 +94,27 @@ class Teach:
             list(ranks.sharded(translate, ()))
             return
         with journal(file, file.name) as written:
-            counts = {"given": 0, "lines": 0, "milliseconds": 0} | written.counts
+            counts = {"given": 0, "rounds": 0, "lines": 0, "milliseconds": 0} | written.counts
             seen = {source for source, _ in job.texts.rows("valid")}
             seen.update(json.loads(line)[1] for line in read_lines(written.path))
             started = time.monotonic() - counts["milliseconds"] / 1000
 
             def rounds() -> Iterator[list[tuple[Name, str]]]:
+                barren = 0
                 while (spent := time.monotonic() - started) < seconds or not counts["lines"]:
                     size = min(_ROUND_SECONDS, seconds - spent) * counts["lines"] / spent
                     size = int(min(max(size, _FIRST_ROUND), _LARGEST_ROUND * ranks.count()))
-                    first = counts["given"]
+                    first, counts["rounds"] = counts["given"], counts["rounds"] + 1
                     counts["given"] = min(first + round(size * (1 - _SAMPLED)), len(self.lessons))
                     given = self.lessons.sources(teacher, first, counts["given"])
-                    sampled = general_sources(teacher, size - len(given), counts["lines"])
+                    sampled = general_sources(teacher, size - len(given), counts["rounds"])
                     kinds: dict[str, Name] = dict.fromkeys(sampled, "sampled")
                     kinds |= dict.fromkeys(given, "taught")
-                    if not (new := [(n, one) for one, n in kinds.items() if one not in seen]):
-                        return
+                    new = [(name, one) for one, name in kinds.items() if one not in seen]
                     seen.update(kinds)
-                    yield new
+                    if (barren := 0 if new or given else barren + 1) > _BARREN_ROUNDS:
+                        return
+                    yield from filter(None, [new])
 
             for found in ranks.sharded(translate, rounds()):
                 counts["lines"] += len(found)

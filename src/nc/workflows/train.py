@@ -101,6 +101,6 @@ def _with_languages_of(model: Model, role: Role, recipe: Recipe) -> Recipe:
 def _copy_other_models(original: Path, system: Path, role: Role) -> None:
     """So that adapting one model gives a whole system."""
     if not (system / FILE).exists():
-        config = SystemConfig.read(original)
+        config = SystemConfig.read(original).alone()  # its router knows nothing of the new text
         others = config.models.model_copy(update={role: () if role == "direct" else None})
         copy_system(original, config.model_copy(update={"models": others}), system)
