@@ -136,3 +136,13 @@ def test_tuning_and_training_on_know_of_the_router(adapted, cli, tmp_path):
     flags = ["--mono", toy.write_lines(tmp_path / "mono", ["Hi."]), "--valid-target", references]
     cli("train", "lm", "--init-from", adapted[0], *flags, "--steps", 1, "--out", tmp_path / "b")
     assert not nc.System.load(tmp_path / "b").general
+
+
+@pytest.mark.parametrize(
+    ("verb", "flag"), [("adapt", "--pairs"), ("adapt", "--mono"), ("distill", "--text")]
+)
+def test_text_in_the_other_language_is_refused_with_no_validation_text(cli, tmp_path, verb, flag):
+    rows = (toy.ROOT / "tests/fixtures/everyday.tsv").read_text("utf-8").splitlines()
+    columns = {"--pairs": slice(None, None, -1), "--mono": slice(1), "--text": slice(1, 2)}[flag]
+    file = toy.write_lines(tmp_path / "text", ("\t".join(row.split("\t")[columns]) for row in rows))
+    assert "and has to be in" in cli.refuses(verb, flag, file, "--out", tmp_path / "out")

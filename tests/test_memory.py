@@ -40,6 +40,8 @@ def test_an_exact_match_comes_back_as_stored_and_the_latest_wins(bundled, option
         (("Öffne %s jetzt", "Open %s now"), "Öffne {name} jetzt", "Open {name} now"),
         (("Sehr <b>gut</b>", "<b>Good</b> indeed"), "Sehr <i>gut</i>", "<i>Good</i> indeed"),
         (("Preis: 1,50 €", "Cost: €1.50"), "Preis: 2,75 €", "Cost: €2.75"),
+        (("Seite 1 von 5", "Page 1 of 5"), "Seite 3 von 7", "Page 3 of 7"),
+        (("Speichern unter", "Save as"), "Speichern unter…", "Save as…"),
         (SHOP, f"Danke. {SHOP[0]}", f"(Thanks|Thank you). {SHOP[1]}"),
     ],
 )
@@ -191,8 +193,40 @@ def test_two_equal_numbers_are_not_repaired_by_guessing(bundled):
     assert "Of 3 pages" not in found.text
 
 
-@pytest.mark.parametrize("line", ["Lösche 7 Dateien.", "Danke. Lösche 7 Dateien."])
-def test_only_an_exact_match_wins_over_a_glossary(bundled, line):
-    memory, glossary = [("Lösche 5 Dateien.", "Delete 5 files.")], {"Dateien": "documents"}
-    assert "documents" in one(bundled, line, memory, glossary=glossary).text
-    assert "files" in one(bundled, memory[0][0], memory, glossary=glossary).text
+def test_a_match_is_not_taken_for_another_time_of_day_or_another_word(bundled):
+    memory = [("Abfahrt 8:30", "Departs 8:30 AM"), ("Morgen", "Morning")]
+    assert "18:30 AM" not in one(bundled, "Abfahrt 18:30", memory).text
+    assert one(bundled, "morgen", memory).log_probs["direct"] < 0
+
+
+@pytest.mark.parametrize(
+    ("unit", "line"),
+    [
+        (
+            ("Das Paket wird installiert.", "The package is being installed."),
+            "Das Paket wird deinstalliert.",
+        ),
+        (("Sicherung aktivieren", "Enable backup"), "Sicherung deaktivieren"),
+        (
+            ("Von Berlin nach Bonn umbuchen", "Rebook from Berlin to Bonn"),
+            "Von Bonn nach Berlin umbuchen",
+        ),
+    ],
+)
+def test_a_match_does_not_win_where_the_models_know_no_better(bundled, unit, line):
+    assert one(bundled, line, [unit]).text != unit[1]
+
+
+def test_a_catalogue_gets_its_own_plurals_and_accelerated_messages_back(bundled, tmp_path):
+    entries = 'msgid "%d Datei"\nmsgid_plural "%d Dateien"\nmsgstr[0] "{}"\nmsgstr[1] "{}"\n\n'
+    entries += 'msgid "_Speichern unter"\nmsgstr "{}"\n'
+    stored = "%d document", "%d documents", "_Store as"
+    (tmp_path / "old.po").write_text(entries.format(*stored))
+    (tmp_path / "a.po").write_text(entries.format("", "", ""))
+    bundled.translate_file(tmp_path / "a.po", tmp_path / "b.po", memory=tmp_path / "old.po")
+    assert tuple(re.findall(r'msgstr\S* "(.+)"', (tmp_path / "b.po").read_text())) == stored
+
+
+def test_a_line_without_its_tab_is_reported(bundled, tmp_path, caplog):
+    bundled.memory(toy.write_lines(tmp_path / "a.tsv", ["Spur\tTrack", "Konto Account"]))
+    assert "1 with one side" in caplog.text

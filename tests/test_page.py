@@ -72,7 +72,7 @@ def test_it_marks_doubts_explains_fits_and_is_accessible(blank, url, width, sche
         != set()
     )
     expect(page.locator("#lines")).to_be_hidden()
-    page.press("summary", "Enter")
+    page.press("#details summary", "Enter")
     expect(page.locator("#lines li").last).to_contain_text(DOUBTFUL)
     expect(page.locator("table").last).to_contain_text("Accounts for your text")
     assert (page.title(), page.locator("img").count()) == ("noisy-channel", 0)
@@ -91,7 +91,9 @@ def test_copying_swapping_and_detecting_by_keyboard(page):
     expect(page.locator("#source")).to_have_value("I'm tired.")
     expect(page.locator("#translation[lang=de]")).to_have_text("Ich bin müde.")
     page.select_option("#source-language", "auto")
-    expect(page.locator("#status")).to_contain_text("From English")
+    expect(page.locator("#status")).to_contain_text("English")
+    page.press("#source", "Control+z")
+    expect(page.locator("#source")).to_have_value("Ich bin müde.")
 
 
 def test_an_old_translation_never_looks_current(page):
@@ -141,14 +143,17 @@ def test_failures_are_said_in_the_users_words(blank, bundled):
 
 def test_a_correction_is_kept_unless_the_server_fails(page):
     translate(page, "Ich bin müde.\nDas ist mein Hund.", "dog")
-    page.click("summary")
+    page.click("#details summary")
     box, button = (page.locator(f"#lines {one}").last for one in ("textarea", "button"))
+    page.fill("#line-1 textarea", "A draft")
     box.fill("That there is my hound.")
     page.route("**/suggest", lambda route: route.abort(), times=1)
     button.press("Enter")
-    expect(page.locator("#error")).to_contain_text("not saved")
+    expect(page.locator("#line-2")).to_contain_text("Not saved")
     button.press("Enter")
-    expect(page.locator("#status")).to_have_text("Your correction is saved.")
+    expect(page.locator("#line-2")).to_contain_text("Saved.")
+    expect(button).to_be_focused()
+    expect(page.locator("#line-1 textarea")).to_have_value("A draft")
     assert page.inner_text("#translation") == "I'm tired.\nThat there is my hound."
 
 
@@ -158,6 +163,13 @@ def test_a_file_comes_back_or_says_why_not_and_can_be_cancelled(page):
         page.click("#file-result a")
     assert download.value.suggested_filename == "Brief ä.en.txt"
     assert download.value.path().read_text() == "I'm tired.\n"
+    wrapped = {"name": "a.txt", "mimeType": "", "buffer": "Ich bin müde.".encode("cp1252")}
+    page.set_input_files("#file", wrapped)
+    expect(page.locator("#file-error")).to_contain_text("encoding under File options")
+    page.select_option("#encoding", "cp1252")
+    page.check("#wrapped")
+    page.set_input_files("#file", wrapped)
+    expect(page.locator("#file-result")).to_contain_text("Download a.en.txt")
     choose_file(page, "a.xlf", "<xliff")
     expect(page.locator("#file-error")).to_contain_text("a.xlf: ")
     choose_file(page, "a.txt", "".join(f"Ich habe {n} Hunde.\n" for n in range(20_000)))

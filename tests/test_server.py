@@ -240,6 +240,13 @@ def test_auto_leaves_text_that_is_in_the_target_language(url):
     text = "This is what we have been waiting for."
     _, answer = post(url, {"q": text, "source": "AUTO", "format": ""})
     assert (answer["translatedText"], answer["detectedLanguage"]["language"]) == (text, "en")
+    _, answer = post(url, {"q": [text, f"Ich bin müde.\n{text}"], "source": "auto"})
+    assert answer["translatedText"] == [text, f"I'm tired.\n{text}"]
+
+
+def test_a_form_with_unescaped_letters_is_utf_8(url):
+    with call(url + "translate", "q=Ich bin müde.&source=de&target=en".encode()) as response:
+        assert json.load(response)["translatedText"] == "I'm tired."
 
 
 def test_only_named_origins_may_call(url):
@@ -281,11 +288,13 @@ def test_scripts_and_regions_count(served, asked, expected):
 
 def test_a_file_comes_back_to_its_sender_alone(url):
     _, answer = upload(
-        url, "../Mein Hund.md", "# Ich bin müde.\n\nIch bin *müde*.\n", source="auto"
+        url, "../Mu\u0308ller & Co #1.md", "# Ich bin müde.\n\nIch bin *müde*.\n", source="auto"
     )
     with call(address := answer["translatedFileUrl"]) as response:
         assert response.read() == b"# I'm tired.\n\nI'm *tired*.\n"
-        assert response.headers["Content-Disposition"].endswith("Mein%20Hund.en.md")
+        assert response.headers["Content-Disposition"].endswith(
+            "M%C3%BCller%20%26%20Co%20%231.en.md"
+        )
     token = address.split("/")[-2]
     with call(address.replace(token, token[::-1])) as response:
         assert (response.status, len(token)) == (404, 32)
@@ -327,6 +336,8 @@ def test_a_suggestion_is_on_disk_joins_the_memory_and_outlives_the_server(bundle
             assert form(url, "suggest", q=source, s=text, **DE_EN) == {"success": True}
             assert bundled.translate([source], memory=tmp_path / name)[0].text == text
             assert post(url, {"q": source})[1]["translatedText"] == text
+            back = post(url, {"q": text, "source": "en", "target": "de"})[1]
+            assert back["translatedText"] != source
             assert post(url, {"q": "a\nb", "s": "c"}, "suggest")[0] == 400
     with in_this_process(bundled, tmp_path / name) as url:
         assert post(url, {"q": source})[1]["matches"][0]["target"] == target

@@ -7,7 +7,16 @@ from typing import IO
 from nc.corpus.tables import Side
 from nc.errors import Error
 
-_ACCELERATOR = re.compile(r"&(?=[^\W\d_]+(?![\w;]))")
+_ACCELERATOR = re.compile(r"(?<!\S)(?=[&_]?[^\W\d_a-z])[^\W\d_]*([&_])(?=[^\W\d_]+[.:…]*(?!\S))")
+
+
+def without_accelerator(text: str) -> tuple[str, str]:
+    """A menu's message without the sign in "&File", and that sign with its letter."""
+    signs = list(_ACCELERATOR.finditer(text))
+    sign = signs[0] if len(signs) == 1 and len(text.split()) < 6 else None
+    if sign and (sign.start(1) == sign.start() or text[sign.end()].islower()):
+        return text[: sign.start(1)] + text[sign.end() :], sign[1] + text[sign.end()]
+    return text, ""
 
 
 def po_records(file: IO[bytes], name: str, sides: Sequence[Side]) -> Iterator[dict[str, str]]:
@@ -28,6 +37,6 @@ def po_records(file: IO[bytes], name: str, sides: Sequence[Side]) -> Iterator[di
             )
             for pair in zip(ids, strings, strict=False):
                 # A document's messages are translated without the sign of their accelerator.
-                plain = tuple(_ACCELERATOR.sub("", one) for one in pair)
+                plain = tuple(without_accelerator(one)[0] for one in pair)
                 for source, target in dict.fromkeys([plain, pair]) if all(pair) else ():
                     yield {"target" if is_reversed else "source": source, language: target}

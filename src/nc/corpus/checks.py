@@ -10,6 +10,7 @@ import numpy as np
 
 from nc.corpus.sources import RawPair, Reader
 from nc.errors import Error
+from nc.text.languages import Language, likely_languages
 from nc.text.lines import chunks, clean
 
 log = logging.getLogger(__name__)
@@ -82,6 +83,15 @@ def check(reader: Reader) -> HeldOut:
         counts.update(filter(held_out.__contains__, (clean(x or "") for x in reader.lines(name))))
     rare = ((line,) for line, count in counts.items() if count < _COMMON)
     return HeldOut(frozenset(leaked), frozenset(rare), list(stretches))
+
+
+def refuse_language(lines: Sequence[str], wanted: str, other: str, what: str) -> None:
+    """For where there is no validation text to compare with."""
+    right, wrong = (Language.named(name) for name in (wanted, other))
+    if right.code != wrong.code and len(text := " ".join(lines[:_WINDOW])) > _WINDOW:
+        ranking = likely_languages(text)
+        if ranking[0][0] == wrong.code and right.code in dict(ranking):
+            raise Error(f"{what} is in {wrong.name}, and has to be in {right.name}")
 
 
 def _check_sides(rows: Sequence[RawPair], split: str) -> None:

@@ -2,8 +2,10 @@
 
 import itertools
 import json
+import logging
 import os
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from pathlib import Path
@@ -23,6 +25,8 @@ from nc.text.lines import (
     on_one_line,
     within_limit,
 )
+
+log = logging.getLogger(__name__)
 
 Texts = tuple[str | None, ...]  # one for each side. None stands for a text over the length limit
 
@@ -76,8 +80,13 @@ def read_units(
     path: Path, sides: Sequence[Side], encoding: str = "utf-8"
 ) -> Iterator[tuple[str, str]]:
     """A translation memory's pairs, less any that lack a side or are over the length limit."""
-    pairs = read_sides(path, sides, encoding, use="memory")
-    return ((source, target) for source, target in pairs if source and target)
+    counts: Counter[int] = Counter()  # by how many sides they have
+    for source, target in read_sides(path, sides, encoding, use="memory"):
+        counts[bool(source) + bool(target)] += 1
+        if source and target:
+            yield source, target
+    if counts[1] or not counts[2]:
+        log.warning("%s has %d finished pairs, and %d with one side", path, counts[2], counts[1])
 
 
 def on_disk(path: Path) -> Path:

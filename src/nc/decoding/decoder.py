@@ -110,9 +110,7 @@ class Decoder:
             self._read(t) if isinstance(t, str) and self.options.protect else t for t, *_ in inputs
         ]
         stored = [
-            self._recaller.whole(one.text, segment, self._glossary.with_terms(one.terms))
-            if self._recaller and not one.prefix
-            else None
+            self._recaller.whole(one.text, segment) if self._recaller and not one.prefix else None
             for one, segment in zip(inputs, segments, strict=True)
         ]
         layouts = self._layouts(

@@ -1,18 +1,19 @@
 """Answering from a memory where it has the very words, which needs no model."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 
 from nc.decoding.protected import Protector
 from nc.memory.index import similarity
 from nc.memory.repair import Repairer
 from nc.memory.units import Memory, Unit, untagged
-from nc.protection.glossary import Glossary
 from nc.protection.layout import Layout, Placement, Slot
 from nc.protection.restoring import restored
-from nc.protection.skeleton import Skeleton, Span
+from nc.protection.skeleton import Skeleton
 from nc.selection.choice import Match
 from nc.text.lines import clean, on_one_line
-from nc.text.segment import Item, Piece, Segment, Tag
+from nc.text.segment import Item, Piece, Segment
+
+_ENDINGS = ".…:"
 
 
 class Recaller:
@@ -24,7 +25,7 @@ class Recaller:
         self._repairer = Repairer(protector.splitter, read)
 
     def whole(
-        self, given: str | Segment, segment: str | Segment, glossary: Glossary
+        self, given: str | Segment, segment: str | Segment
     ) -> tuple[list[Piece], Match] | None:
         """The stored translation of a line or a passage, ready to be written.
 
@@ -37,6 +38,11 @@ class Recaller:
             target = exact.target if "\n" in text else on_one_line(exact.target)
             found = target if text == exact.source else _spaced_as(text, target)
             return [found if isinstance(given, str) else given.escape(found)], _match(exact, text)
+        if is_text and (unit := self._without_ending(text)):
+            found = _spaced_as(
+                text, on_one_line(unit.target) + text.strip()[len(text.strip().rstrip(_ENDINGS)) :]
+            )
+            return [found if isinstance(given, str) else given.escape(found)], _match(unit, text)
         if isinstance(segment, str):
             return None
         blanked = "".join(one if isinstance(one, str) else "<x>" for one in segment.pieces)
@@ -47,18 +53,23 @@ class Recaller:
         if not (repaired := self._repairer.repaired(units, wanted, is_part=False)):
             return None
         found = repaired[1] if "\n" in text else on_one_line(repaired[1])
-        terms = (span for *_, span in glossary.with_found(skeleton.text, [])) if glossary else ()
-        if repaired[0] != exact and not _has_terms(found, terms):
-            return None
         pieces = skeleton.pieces(_spaced_as(skeleton.text, found))
         escaped = [segment.escape(one) if isinstance(one, str) else one for one in pieces]
         return escaped, _match(repaired[0], text)
+
+    def _without_ending(self, text: str) -> Unit | None:
+        """The unit of a label that this text has with an ellipsis or a colon."""
+        label = text.strip().rstrip(_ENDINGS)
+        unit = (
+            self._memory.exact(label) if text.strip()[len(label) :] in ("...", "…", ":") else None
+        )
+        return unit if unit and unit.target[-1].isalnum() else None
 
     def sentences(self, layout: Layout) -> list[Unit]:
         """Put a stored translation in the place of each part that has one, and return the units."""
         used, protector = [], self._protector
         for place, slot in enumerate(layout.pieces):
-            if not isinstance(slot, Slot) or slot.part.prefix:
+            if not isinstance(slot, Slot) or slot.part.prefix or slot.has_guessed_capitals:
                 continue
             part = slot.part
             units = [
@@ -68,8 +79,6 @@ class Recaller:
             if units and (
                 found := self._repairer.repaired(units, self._repairer.of_part(part), True)
             ):
-                if found[0].source != part.source and not _has_terms(found[1], part.spans):
-                    continue
                 placement = protector.checker.check(part, text := " ".join(found[1].split()))
                 placement = Placement(text) if placement.fault else placement
                 layout.pieces[place] = restored(slot, placement, protector.model)
@@ -89,12 +98,6 @@ def _match(unit: Unit, text: str) -> Match:
         *unit,
         min(0.99, round(similarity(*(clean(untagged(one)) for one in (unit.source, text))), 2)),
     )
-
-
-def _has_terms(text: str, spans: Iterable[Span | Tag]) -> bool:
-    """Only an exact match wins over a glossary."""
-    terms = (one for one in spans if isinstance(one, Span) and one.kind == "term")
-    return all(any(f.lower() in text.lower() for f in (t.target, *t.forms)) for t in terms)
 
 
 def _spaced_as(source: str, target: str) -> str:

@@ -23,6 +23,7 @@ MEMORY = "memory"  # the feature's name
 _WEIGHT = 2.0  # relative to that of all the models
 _FAULT = 25.0  # what a word costs that is lost or carried over, in the units of `Hints.score`
 _SURPRISE, _LEAST_NEED = (1.0, 3.0), 0.04  # at each token of a match
+_SURELY_LOST = 0.5
 _EXPECTED = (-7.0, -2.0)  # log-probabilities: of what a model surely doesn't expect, and does
 _CARRIED = (2.5, 6.0)  # by how much the match makes a token likelier: harmless, and surely not
 _REMEMBERED = 8192
@@ -41,9 +42,14 @@ class MemoryScorer:
         if rows := [row for row, one in enumerate(hints) if one]:
             near, hints = pairs.take(np.array(rows)), [hints[row] for row in rows]
             needs, carried = self._by_direct_model(near, hints)
-            faults = carried + list(self._lost(near, hints))
-            worth = [one.score(near.targets[i]) for i, one in enumerate(hints)] - _FAULT * faults
+            lost = np.array(list(self._lost(near, hints)))
+            worth = np.array([one.score(near.targets[i]) for i, one in enumerate(hints)])
+            # Where all candidates have a fault, the one that is most like the match must not win.
+            worth -= (carried + lost).clip(max=1) * worth.clip(min=0) + _FAULT * (carried + lost)
             scores[rows] = needs * [one.relevance for one in hints] * worth
+            for i, one in enumerate(hints):
+                if (one.is_reordered or lost[i] > _SURELY_LOST) and one.is_match(near.targets[i]):
+                    scores[rows[i]] -= _FAULT  # however little the models need a memory
         return Ragged(scores, np.arange(len(scores) + 1))
 
     def _by_direct_model(self, pairs: Pairs, hints: Sequence[Hints]) -> list[np.ndarray]:

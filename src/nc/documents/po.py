@@ -11,6 +11,7 @@ from babel import localedata
 from babel.messages import Catalog, Message, pofile
 from babel.messages.plurals import get_plural
 
+from nc.corpus.catalogues import without_accelerator
 from nc.documents.document import Document, Edit, Mark, Passage, notes_on
 from nc.documents.messages import message_pieces
 from nc.errors import Error
@@ -20,7 +21,6 @@ _LINE = re.compile(
     r'\s*+(?:#.*|msgstr\[\d\]|(msg\w++(?:\[\d++\])?)?\s*+("(?:[^"\\]++|\\.)*+"))?\s*+'
 )
 _COUNT = re.compile(r"(%(?:\d+\$|\(\w+\))?'?l{0,2}[diun]|\{(?:0|n|count|num\w*)\})")
-_ACCELERATOR = re.compile(r"(?<!\S)(?=[&_]?[^\W\d_a-z])[^\W\d_]*([&_])(?=[^\W\d_]+[.:…]*(?!\S))")
 _PLURAL_FORMS = re.compile(r"\s*nplurals\s*=\s*([1-9])\s*;\s*plural\s*=([^;]+);?\s*")
 _MOST_FORMS = 9
 
@@ -144,12 +144,7 @@ class _Reader:
         yield Edit(*self._range(*self._translations(entry)), translations)
 
     def _form(self, text: str, count: int | None) -> "_Form":
-        signs = list(_ACCELERATOR.finditer(text))
-        sign = signs[0] if len(signs) == 1 and len(text.split()) < 6 else None
-        if sign and (sign.start(1) == sign.start() or text[sign.end()].islower()):
-            key, text = sign[1] + text[sign.end()], text[: sign.start(1)] + text[sign.end() :]
-        else:
-            key = ""
+        text, key = without_accelerator(text)
         pieces: list[Piece] = []
         for piece in message_pieces(text, self._document.target_language, str):
             parts = _COUNT.split(piece) if isinstance(piece, str) and count is not None else [piece]

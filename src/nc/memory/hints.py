@@ -27,6 +27,7 @@ _ORDERS = (2, 3)
 _ENDING, _STEM = 2, 4  # letters in which two forms of a word may differ, and that they share
 _OTHER_FORM = 0.7  # how far a text has a word that it has in another form
 _RELATED, _TRANSLATES, _SURE = 0.1, 0.2, 0.3  # strengths of a link
+_COPY = 0.27  # the link of an unknown word to itself: a copy is better than losing it
 _NO_WORD = 0.005  # the link of each stored word to no word at all
 _LETTERS_A_WORD = 6
 
@@ -76,7 +77,7 @@ _WORTH = Evidence(3.4, 3.6, 3.9, -1.5, -2.5, -1.6)
 
 class Hints:
     def __init__(self, source: str, memory: Memory, align: Callable[[Unit], Aligned]) -> None:
-        self._align = align
+        self._align, self._written = align, words_of(source)
         self._links, self._words = memory.links, words_of(source.lower())
         found = list(itertools.islice(memory.nearest(source, _LEAST_SIMILAR, _NEAR), _MATCHES))
         self._stored = {word for unit, _ in found for word in words_of(unit.source.lower())}
@@ -113,6 +114,15 @@ class Hints:
             for word, links in self._new_words(self.matches[0]).items()
         }
 
+    def is_match(self, translation: str) -> bool:
+        return words_of(translation.lower()) == words_of(self.matches[0].text.lower())
+
+    @cached_property
+    def is_reordered(self) -> bool:
+        """Whether the best match has the same words in another order, as "B to A" has."""
+        words = words_of(self.matches[0].source.lower())
+        return words != self._words and sorted(words) == sorted(self._words)
+
     def translated(self, translation: str) -> set[str]:
         """The text's words that the translation has a stored translation of."""
         own = words_of(translation.lower())
@@ -132,7 +142,7 @@ class Hints:
         """Its text, with stored translations of the new words in place of its unsupported ones."""
         new = self._new_words(match)
         known = (max(links, key=links.__getitem__) for links in new.values())
-        spelled = {word.lower(): word for word, _ in self._supports()}
+        spelled = {word.lower(): word for word in (*self._written, *dict(self._supports()))}
         fillers, pieces, end = [spelled.get(word, word) for word in known], [], 0
         places = zip(WORD.finditer(match.text), match.supports, strict=True)
         runs = itertools.groupby(places, lambda one: one[1] < _SURE and one[0][0].isalpha())
@@ -176,7 +186,7 @@ class Hints:
             )
             return {target: _OTHER_FORM * link for target, link in links}
 
-        return [self._links.of(w) or of_other_forms(w) or {w: _RELATED} for w in self._words]
+        return [self._links.of(w) or of_other_forms(w) or {w: _COPY} for w in self._words]
 
     @cached_property
     def _rewards(self) -> tuple[dict[tuple[str, ...], float], dict[str, float]]:

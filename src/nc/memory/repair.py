@@ -7,11 +7,13 @@ from typing import NamedTuple
 
 from nc.memory.units import Unit
 from nc.protection.layout import Part
+from nc.protection.notation import name_key
 from nc.protection.skeleton import KEY, TAG, Skeleton, Span
 from nc.protection.splitter import Splitter
 from nc.text.segment import Item, Segment, Tag
 
 _NUMBER = re.compile(r"\d+(?:[.,]\d+)*")
+_PLURAL_FORMS = ("zero", "one", "two", "few", "many")  # beside the usual one
 _GAP = "\ufffc"
 
 
@@ -66,7 +68,7 @@ class Repairer:
         kept = [i for i, one in enumerate(stored.placeables) if not (is_part and one.is_tag)]
         new = dict(zip(kept, wanted.placeables, strict=True))
         left = dict(enumerate(stored.placeables))
-        if any(left[i].kind != one.kind for i, one in new.items()):
+        if not all(self._may_replace(left[i], one, unit.target) for i, one in new.items()):
             return None
         # Of two equal numbers, nothing says which is which in the translation.
         changes = {(left[i].source, one.source) for i, one in new.items() if not one.is_item}
@@ -115,6 +117,18 @@ class Repairer:
             i not in new or new[i].is_item or new[i].source != old.source for i, old in left.items()
         )
         return None if any(is_lost) else "".join(pieces).strip()
+
+    def _may_replace(self, old: Placeable, new: Placeable, translation: str) -> bool:
+        """Unless the translation's words depend on which it is."""
+        if old.target == new.target:
+            return True
+        if "time" in (old.kind, new.kind):  # "8:30 AM" can't become "18:30 AM"
+            words = map(name_key, translation.split())
+            return old.kind == new.kind and self._splitter.target.periods.keys().isdisjoint(words)
+        if {old.kind, new.kind} <= {None, *_PLURAL_FORMS}:  # "Page 1 of 5" counts nothing
+            counted = _whole(old.target) + r"[\s-]*[^\W\d]{3}"
+            return old.kind == new.kind or not re.search(counted, translation)
+        return old.kind == new.kind
 
     def _template_of_stored(self, source: str, is_part: bool) -> Template:
         skeleton = Skeleton(self._read(source).pieces)

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 from urllib.parse import urlsplit
 
+from starlette.datastructures import ImmutableMultiDict, QueryParams
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.types import Message
@@ -48,14 +49,13 @@ class Access:
         most = limits.UPLOAD_BYTES if has_file else limits.REQUEST_BYTES
         request = _within(request, most)
         kind = request.headers.get("content-type", "")
-        body = b"" if "multipart" in kind else await request.body()
-        if "json" in kind or body.lstrip().startswith(b"{"):
+        if "multipart" in kind:
+            async with request.form(max_files=has_file) as form:
+                yield self._authorised(request, _of_form(request.query_params, form))
+        elif (body := await request.body()).lstrip().startswith(b"{") or "json" in kind:
             yield self._authorised(request, _of_json(body))
-            return
-        async with request.form(max_files=has_file) as form:
-            texts = [*request.query_params.getlist("q"), *form.getlist("q")]
-            fields: dict[str, Any] = {**request.query_params, **form}
-            fields |= {"q": texts if texts[1:] else texts[0]} if texts else {}
+        else:  # Starlette would read what `curl -d` leaves unescaped as Latin-1
+            fields = _of_form(request.query_params, QueryParams(body.decode(errors="replace")))
             yield self._authorised(request, fields)
 
     def _check_origin(self, request: Request) -> None:
@@ -74,7 +74,7 @@ class Access:
         given = str(fields.get("api_key") or bearer).encode(errors="replace")
         if self.api_key and not hmac.compare_digest(given, self.api_key.encode()):
             raise HTTPException(403, _WRONG_KEY if given else _NO_KEY)
-        return {k: v for k, v in fields.items() if v is not None and (v != "" or k == "q")}
+        return {k: v for k, v in fields.items() if v is not None and (v != "" or k in ("q", "s"))}
 
 
 def _within(request: Request, most: int) -> Request:
@@ -89,6 +89,11 @@ def _within(request: Request, most: int) -> Request:
         return message
 
     return Request(request.scope, receive)
+
+
+def _of_form(query: QueryParams, form: ImmutableMultiDict) -> dict[str, Any]:
+    texts = [*query.getlist("q"), *form.getlist("q")]
+    return {**query, **form} | ({"q": texts if texts[1:] else texts[0]} if texts else {})
 
 
 def _of_json(body: bytes) -> dict[str, Any]:

@@ -5,7 +5,7 @@ import json
 import logging
 import traceback
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, TypeVar
 from urllib.parse import quote
@@ -86,11 +86,18 @@ class _Api:
         async with self._access.fields(request) as fields:
             asked = TranslateRequest.parse(fields)
         asked.check_size()
-        detected = self._directions.source_of(asked.words, asked.target) if asked.is_auto else None
+
+        @cache
+        def stays(text: str) -> bool:
+            return asked.is_auto and self._directions.is_in(asked.target, text)
+
+        detected = None
+        if asked.is_auto:
+            detected = self._directions.source_of(asked.words(stays), asked.target)
         source = detected.language if detected else asked.source
         if not (direction := self._directions.between(source, asked.target)):
             return asked.unchanged(detected)
-        lines, respond = asked.read(*direction.system.languages)
+        lines, respond = asked.read(*direction.system.languages, stays)
         wishes = asked.alternatives, asked.explain
         decoder = direction.ready_decoder(*wishes) or await asyncio.to_thread(
             direction.decoder, *wishes

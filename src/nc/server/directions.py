@@ -130,14 +130,16 @@ class Directions:
     def source_of(self, text: str, target: str) -> Detection:
         """The likeliest language that can be translated into the target, or else that itself."""
         target = self.code(target)
-        odds = {source: 1 for source, own in self._all if own == target}
-        own = self._probabilities(likely_languages(text[:_READ_CHARACTERS]))
-        best = max(
-            [*odds, target], key=lambda code: own[code] * odds.get(code, 1 / _ODDS_FOR_TARGET)
-        )
-        if not odds:
+        if not (odds := {source: 1.0 for source, own in self._all if own == target}):
             raise self._refusal(f"translating into {target}")
+        odds[target] = 1 / _ODDS_FOR_TARGET
+        own = self._probabilities(likely_languages(text[:_READ_CHARACTERS]))
+        best = max(odds, key=lambda code: own[code] * odds[code])
         return Detection(best, round(100 * own[best], 1))
+
+    def is_in(self, target: str, text: str) -> bool:
+        """Whether a text plainly needs no translating into that language."""
+        return self.source_of(text, target).language == self.code(target)
 
     def _probabilities(self, ranking: Sequence[tuple[str, float]]) -> dict[str, float]:
         known = dict(reversed(ranking))

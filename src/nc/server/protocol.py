@@ -21,6 +21,7 @@ from nc.text.languages import Language
 from nc.text.segment import Segment
 
 Respond = Callable[[Sequence[Translation], Detection | None], dict[str, Any]]
+Stays = Callable[[str], bool]  # whether a text is in the target language already
 _MARKUP = re.compile(r"<[^<>]*>|&\w+;|\w+://\S+")
 _LINE = re.compile(r"(?<![^\n])\s*+(.*\S)")
 
@@ -63,6 +64,7 @@ class SuggestRequest(_BetweenLanguages):
 class FileRequest(_BetweenLanguages):
     encoding: str = "utf-8"
     any_language: bool = False
+    input_format: Literal["paragraphs"] | None = None  # for a text file whose lines are wrapped
 
 
 class TranslateRequest(DetectRequest, _BetweenLanguages):
@@ -76,10 +78,11 @@ class TranslateRequest(DetectRequest, _BetweenLanguages):
     def _from_a_form(cls, terms: Any) -> Any:
         return json.loads(terms) if isinstance(terms, str) else terms
 
-    @property
-    def words(self) -> str:
-        """Its text without markup, which would pass for English."""
-        return _MARKUP.sub(" ", " ".join(self.texts))
+    def words(self, stays: Stays) -> str:
+        """What tells its language: no markup, and no line that stays, unless all do."""
+        lines = _MARKUP.sub(" ", "\n".join(self.texts)).splitlines()
+        lines = [line for line in lines if any(map(str.isalpha, line))]
+        return " ".join([line for line in lines if not stays(line)] or lines)
 
     def check_size(self) -> None:
         lines = sum(1 + text.count("\n") * (self.format == "text") for text in self.texts)
@@ -95,16 +98,17 @@ class TranslateRequest(DetectRequest, _BetweenLanguages):
         """The response for text that is in the target language."""
         return self._response([_Text(text, [], []) for text in self.texts], [], detected)
 
-    def read(self, source: Language, target: Language) -> tuple[list[Input], Respond]:
+    def read(self, source: Language, target: Language, stays: Stays) -> tuple[list[Input], Respond]:
         """What is to be translated, and what makes the response of its translations."""
         texts, lines = [], list[str | Segment]()
         for text in self.texts:
             document = Document(source, target)
             if self.format == "html":
-                edits = read_html(text, document)
+                own = [line for line in _MARKUP.sub("\n", text).splitlines() if line.strip()]
+                edits = [] if own and all(map(stays, own)) else read_html(text, document)
                 lines += [one.segment for one in document.passages]
             else:
-                found = list(_LINE.finditer(text))
+                found = [one for one in _LINE.finditer(text) if not stays(one[1])]
                 edits = [Edit(*one.span(1), document.add(Passage([])).written) for one in found]
                 lines += [one[1] for one in found]
             texts.append(_Text(text, edits, document.passages))

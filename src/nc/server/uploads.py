@@ -18,9 +18,10 @@ from nc.server.directions import Directions
 from nc.server.protocol import FileRequest
 from nc.server.queue import Busy
 from nc.text.languages import Language
-from nc.text.lines import read_lines
+from nc.text.lines import clean, read_lines
 
 FILE_ENDINGS = [".txt", *(f".{ending}" for ending in ENDINGS)]
+_UNSAFE, _NAME_BYTES = re.compile(r'[<>:"|?*]'), 180
 
 
 @dataclass
@@ -32,10 +33,11 @@ class Translated:
 
 
 def file_name(given: str | None) -> str:
-    name = re.sub(r"[^\w .,()+-]", "_", re.split(r"[/\\]", given or "")[-1])[-60:]
-    if Path(name).suffix.lower() not in FILE_ENDINGS:
+    """Without its folder, and without what some file system would refuse."""
+    name = Path(_UNSAFE.sub("_", clean(re.split(r"[/\\]", given or "")[-1])))
+    if name.suffix.lower() not in FILE_ENDINGS:
         raise Error(f"this kind of file is not supported: send {', '.join(FILE_ENDINGS)}")
-    return name
+    return name.stem.encode(errors="replace")[:_NAME_BYTES].decode(errors="ignore") + name.suffix
 
 
 def translated_file(
@@ -55,6 +57,7 @@ def translated_file(
             summary = direction.system.translate_file(
                 source,
                 result,
+                input_format=asked.input_format if name.lower().endswith(".txt") else None,
                 encoding=asked.encoding,
                 any_language=asked.any_language,
                 progress=progress,

@@ -9,12 +9,14 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
+from nc.decoding.options import Mode
 from nc.decoding.routing import Router, Routers
 from nc.evaluation import tuning
 from nc.models.model import outline
 from nc.storage.files import digest, file_digest
 from nc.system.api import System
 from nc.system.config import SystemConfig
+from nc.training.settings import WIDE
 from nc.workflows.back_translation import TAG
 from nc.workflows.card import publish_with_card
 from nc.workflows.job import Job
@@ -46,7 +48,13 @@ class Choose:
 
     def cost(self, job: Job) -> DecodingCost:
         lines, label = min(job.texts.kept["valid"], MOST_LINES), "choose and tune on {} pairs"
-        return DecodingCost(label, lines, FEWEST_LINES, 0.25, 90.0, 0.015)
+        passes = 35.0 if self._is_wide(job) else 90.0
+        return DecodingCost(label, lines, FEWEST_LINES, 0.25, passes, 0.015)
+
+    def _is_wide(self, job: Job) -> bool:
+        """Then lists to rerank would leave time for too few lines, so it tunes without them."""
+        direct = job.config.models.direct if self.original else ()
+        return any(outline(Path(one)).network.shape.width >= WIDE for one in direct)
 
     def run(self, job: Job, allowance: Allowance) -> None:
         offered = [job.config, *map(job.config.with_models, job.offers.values())]
@@ -82,7 +90,7 @@ class Choose:
         # Sources that the channel model made would earn it too much weight.
         is_fit = len(contest.valid.sources) >= min(_FEWEST_TO_TUNE, job.texts.kept["valid"])
         if not self.original or (is_fit and not job.texts.has_made_sources):
-            contest.tune()
+            contest.tune(["online"] if self._is_wide(job) else ["rerank", "online"])
         if self.original and contest.best != job.config:
             contest.add_general()
         return {"config": contest.best.model_dump(mode="json"), "stages": contest.stages}
@@ -113,9 +121,11 @@ class _Contest:
         log.info("%s: %.2f BLEU on the validation set", name, noisy)
         return is_kept
 
-    def tune(self) -> None:
+    def tune(self, modes: list[Mode]) -> None:
         before, system = self.best, self._system(self.best.alone().model_dump_json())
-        tuned = tuning.weights_of(tuning.tune_decoding(system, self.valid.sources, self.valid.bleu))
+        tuned = tuning.weights_of(
+            tuning.tune_decoding(system, self.valid.sources, self.valid.bleu, modes)
+        )
         default = system.models.feature_set(None, "online")
         del system
         # Feature sets that had no weights take the new ones either way.
@@ -130,14 +140,17 @@ class _Contest:
     def add_general(self) -> None:
         """Keep the original system for the lines that are not of the domain."""
         job, adapted = self._job, self.best
-        routers, original = _routers(job), job.config.model_copy(update={"glossary": None})
-        routers.save(file := job.work.folder.resolve() / f"router-{digest(adapted)}.safetensors")
+        original = job.config.model_copy(update={"glossary": None})
         pairs = list(job.texts.rows("valid", "general"))
         general = ValidationSet(pairs, self._lines, adapted.target_language)
         ours, theirs = (self._texts(one, general) for one in (adapted, job.config))
         last = max(i for i, one in enumerate(self.stages) if one.is_kept)
         for i, texts in ((0, theirs), (last, ours)):
             self.stages[i] = self.stages[i]._replace(general=general.bleu.of_texts(texts))
+        before, after = self.stages[0], self.stages[last]
+        stakes = after.noisy - before.noisy, (before.general or 0) - (after.general or 0)
+        routers = Routers(*(one.weighing(*stakes) for one in _routers(job)))
+        routers.save(file := job.work.folder.resolve() / f"router-{digest(adapted)}.safetensors")
 
         def routed(valid: ValidationSet) -> float:
             outputs = [self._texts(one, valid) for one in (job.config, adapted)]

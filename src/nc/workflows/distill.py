@@ -25,7 +25,7 @@ from nc.workflows.workspace import Workspace
 
 MINUTES = 30.0
 _DECODER_LAYERS = 2
-_TEACHING = 0.8  # its time, relative to the training's
+_TEACHING = 0.9  # its time, relative to the training's
 _FIRST_LINES = 20  # that size the job
 _VALID_A_MINUTE, _MOST_VALID = 20, 500
 
@@ -57,6 +57,7 @@ def distill(
     )
     if (text or data.mono) and not lessons:
         raise Error("the given text is empty")
+    lessons.check_languages(config.source_language, config.target_language)
     files = [file_digest(path) for path in config.paths(Path()) if path.is_file()]
     inputs = digest((config, files, lessons.fingerprint))
     job = Job(request, work, _texts(request, work, config, lessons, inputs), config)

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from nc.backends import ranks
+from nc.corpus.checks import refuse_language
 from nc.corpus.filtering import Row
 from nc.selection.confidence import DOUBTFUL_BELOW
 from nc.storage.files import digest
@@ -28,6 +29,7 @@ _MOST_LINES = 2_000_000  # of each kind that are read
 _SAMPLED = 0.1  # of a round's lines while the user's text lasts, so that the student forgets less
 _FIRST_ROUND, _LARGEST_ROUND, _ROUND_SECONDS = 50, 4000, 20
 _BARREN_ROUNDS = 3  # after which a teacher has nothing new to say
+_VALID_SHARE, _MOST_VALID = 20, 500
 _LEAST_KEPT = 0.75  # a weak teacher doubts most lines, and its student still needs some
 
 
@@ -37,6 +39,10 @@ class Lessons:
     def __init__(self, text: Iterable[str | None], mono: Iterable[str | None]) -> None:
         self._text, self._mono = _shuffled(text), _shuffled(mono)
         self.fingerprint = digest([digest(line) for line in (*self._text, "", *self._mono)])
+
+    def check_languages(self, source: str, target: str) -> None:
+        refuse_language(self._text, source, target, "--text")
+        refuse_language(self._mono, target, source, "--mono")
 
     def __len__(self) -> int:
         return len(self._text) + len(self._mono)
@@ -74,7 +80,9 @@ class Teach:
             if confidence >= least:
                 kept.setdefault(name, []).append((source, target))
         for name, pairs in kept.items():
-            job.texts.add(name, file.name, pairs.copy)
+            # Training validates on these: on real references, the loss rises as it learns.
+            held = min(_MOST_VALID, len(pairs) // _VALID_SHARE)
+            job.texts.add(name, file.name, pairs[held:].copy, (pairs[:held] or pairs).copy)
         own, count = len(kept.get("taught", ())), sum(map(len, kept.values()))
         job.texts.notes.append(
             f"the student learned from {own:,} given lines and {count - own:,} samples, "

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Literal
 
-from nc.corpus.checks import HeldOut
+from nc.corpus.checks import HeldOut, refuse_language
 from nc.corpus.filtering import Preparation, Row, RowFilter
 from nc.corpus.mixture import Weighted
 from nc.corpus.prepare import Preparer, Vocabularies
@@ -147,5 +147,9 @@ def _set_aside(reader: Reader, settings: Preparation) -> list[Row]:
         raise Error(
             f"{count} usable lines are too few to learn from: `decode --memory` needs no training"
         )
+    what = "the target side of the pairs" if data.train else "--mono"
+    refuse_language(
+        [row[-1] for _, row in sample], data.target_language, data.source_language, what
+    )
     wanted = max(round(_SET_ASIDE * count), min(_FEWEST_ASIDE, count // _FEWEST_LINES))
     return [row for _, row in sample[:wanted]]

@@ -8,7 +8,7 @@ export class Failure extends Error {
   }
 }
 
-export const UNREACHABLE = "The server can’t be reached.";
+const UNREACHABLE = "The server can’t be reached.";
 export const apiKey = () => $("#key input").value;
 
 export async function request(path, options = {}) {

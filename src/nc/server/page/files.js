@@ -1,7 +1,8 @@
 // Sending a file, and offering its translation.
-import { Failure, UNREACHABLE, apiKey, failure, request } from "./api.js";
+import { Failure, apiKey, failure, request } from "./api.js";
 import { $, counted, element } from "./dom.js";
 
+const BROKEN_OFF = "The server was away or busy, so the file was not translated. Choose it again.";
 let running;
 
 /** `languages` gives the chosen source and target. */
@@ -28,7 +29,8 @@ export function offerFiles({ supportedFilesFormat: endings, fileLimit }, languag
     } catch (error) {
       if (own !== running) return;
       $("#file-result").textContent = own.signal.aborted ? "Cancelled." : "";
-      if (!own.signal.aborted) $("#file-error").textContent = error instanceof Failure ? error.message : UNREACHABLE;
+      const isRefused = error instanceof Failure && !error.mayPass;
+      if (!own.signal.aborted) $("#file-error").textContent = isRefused ? error.message : BROKEN_OFF;
     }
     $("#file-progress").hidden = true;
     target.value = ""; // so that the same file can be chosen again
@@ -37,7 +39,12 @@ export function offerFiles({ supportedFilesFormat: endings, fileLimit }, languag
 
 async function translated(file, languages, signal) {
   const body = new FormData();
-  for (const field of Object.entries({ ...languages, api_key: apiKey(), file })) body.append(...field);
+  const options = {
+    encoding: $("#encoding").value,
+    any_language: $("#any-language").checked,
+    input_format: $("#wrapped").checked ? "paragraphs" : "",
+  };
+  for (const field of Object.entries({ ...languages, ...options, api_key: apiKey(), file })) body.append(...field);
   const headers = { Accept: "application/x-ndjson" };
   const response = await request("translate_file", { method: "POST", headers, body, signal });
   const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
@@ -45,12 +52,20 @@ async function translated(file, languages, signal) {
     const lines = (unread + chunk.value).split("\n");
     unread = lines.pop();
     for (const news of lines.map((line) => JSON.parse(line))) {
-      if (news.error) throw failure(400, news.error);
+      if (news.error) throw failure(400, inThePagesWords(news.error));
       if (news.translatedFileUrl) return news;
       if (news.total) $("progress").value = news.done / news.total;
     }
   }
-  throw new Failure(UNREACHABLE);
+  throw new Failure(BROKEN_OFF);
+}
+
+function inThePagesWords(error) {
+  const own = error.replace(/,? such as (--|`)encoding.*|give `any_language=`/, (advice) =>
+    advice.includes("encoding") ? " under File options" : "say so under File options",
+  );
+  $("#file-options").open ||= own !== error;
+  return own;
 }
 
 // The page holds the file itself, since the server soon deletes it.

@@ -9,6 +9,8 @@ const MODELS = {
   memory: "Agrees with the memory",
 };
 
+const drafts = new Map(); // corrections that are typed and not yet saved, by their source
+
 /** Each line that has text, with its number, its place, and the server's explanation of it. */
 export function linesOf(source, { translatedText, explanations = [] }) {
   const [sources, targets] = [source, translatedText].map((text) => text.split("\n"));
@@ -16,7 +18,8 @@ export function linesOf(source, { translatedText, explanations = [] }) {
   let [sourceStart, start] = [0, 0];
   const lines = sources.map((own, row) => {
     const text = targets[row] ?? "";
-    const line = { ...(text.trim() && left.shift()), number: row + 1, source: own, text, sourceStart, start };
+    const isNext = left[0]?.text.trim() === text.trim(); // a line that was left as it is has none
+    const line = { ...(isNext && left.shift()), number: row + 1, source: own, text, sourceStart, start };
     [sourceStart, start] = [sourceStart + own.length + 1, start + text.length + 1];
     return line;
   });
@@ -46,28 +49,30 @@ export function showTranslation(text, lines) {
   const places = lines.flatMap((line) => placesOf(line.doubtful, line.text, line.start));
   $("#translation").replaceChildren(...marked(text, places, "doubtful", "Doubtful"));
   const notes = lines.flatMap((line) => {
-    const where = lines.length > 1 ? `Line ${line.number}: ` : "";
+    const open = () => ($("#details").open = true);
+    const where = () => element("a", { href: `#line-${line.number}`, onclick: open }, `Line ${line.number}`);
     const mark = (className, own) => element("mark", { className, dir: "auto" }, own);
     const lost = lostWords(line).flatMap((word) => [", ", mark("unaccounted", word)]);
     return [
-      ...line.doubtful.map((one) => element("li", {}, where, "Doubtful: ", mark("doubtful", one))),
-      ...(lost.length ? [element("li", {}, where, "Perhaps left out: ", ...lost.slice(1))] : []),
+      ...line.doubtful.map((one) => element("li", {}, where(), " is doubtful in: ", mark("doubtful", one))),
+      ...(lost.length ? [element("li", {}, where(), " may not account for: ", ...lost.slice(1))] : []),
     ];
   });
   $("#doubts ul").replaceChildren(...notes);
   $("#doubts").hidden = !notes.length;
 }
 
-/** `correct` takes a line and its new text, if the server keeps corrections. */
+/** `correct` stores a line's new text and translates again, if the server keeps corrections. */
 export function showDetails(lines, correct) {
   $("#details").hidden = !lines.length;
   $("#details summary").textContent = correct ? "Correct a line, or see why it won" : "Why this translation?";
+  for (const source of drafts.keys()) if (!$("#source").value.includes(source)) drafts.delete(source);
   $("#lines").replaceChildren(...lines.map((line) => detailsOf(line, correct)));
 }
 
 function detailsOf(line, correct) {
   const view = $("#line").content.firstElementChild.cloneNode(true);
-  view.value = line.number;
+  Object.assign(view, { value: line.number, id: `line-${line.number}` });
   $(".source", view).textContent = line.source;
   $(".chosen", view).textContent = line.text;
   const isScored = Object.values(line.shares).some(Boolean);
@@ -76,17 +81,27 @@ function detailsOf(line, correct) {
   const sureness = `Confidence: ${Math.round(100 * line.confidence)}%.`;
   $(".rival", view).textContent = isScored
     ? `${sureness} The first guess, by one model alone, ${rival}.`
-    : "No model was needed: it was copied, or is in the memory.";
+    : "No model was needed: it is a stored translation, or has no words.";
   $("table", view).hidden = !isScored;
-  for (const [name, share] of Object.entries(line.shares)) {
+  for (const [name, share] of Object.entries(line.shares).filter(([, share]) => share)) {
     const cells = [share, line.direct_choice_shares[name]].map((one) => element("td", {}, one.toFixed(2)));
     $("tbody", view).append(element("tr", {}, element("th", { scope: "row" }, MODELS[name] ?? name), ...cells));
   }
   const [form, box] = [$("form", view), $("textarea", view)];
-  [form.hidden, box.value] = [!correct, line.text.trim()];
-  form.addEventListener("submit", (event) => {
+  [form.hidden, box.value] = [!correct, drafts.get(line.source) ?? line.text.trim()];
+  box.addEventListener("input", () => drafts.set(line.source, box.value));
+  form.addEventListener("submit", async (event) => {
     event.preventDefault();
-    correct(line, box.value.replace(/\s*\n\s*/g, " "));
+    try {
+      await correct(line, box.value.replace(/\s*\n\s*/g, " "));
+    } catch (error) {
+      $("[role=status]", form).textContent = `Not saved. ${error.message}`;
+      return;
+    }
+    // The list is a new one by now.
+    const fresh = $(`#line-${line.number} form`) ?? form;
+    $("button", fresh).focus();
+    $("[role=status]", fresh).textContent = "Saved.";
   });
   return view;
 }

@@ -4,6 +4,7 @@ import { $, counted, element } from "./dom.js";
 import { offerFiles } from "./files.js";
 import { linesOf, showDetails, showSource, showTranslation } from "./findings.js";
 
+const SURE = 30; // percent, of a detected language
 const [box, from, into] = ["#source", "#source-language", "#target-language"].map((one) => $(one));
 const saved = JSON.parse(sessionStorage.getItem("translator") ?? "{}");
 const chosen = () => ({ source: from.value, target: into.value });
@@ -27,7 +28,7 @@ function offer(select, choices, wanted) {
 
 function choose(source, target) {
   const sources = languages.filter(({ targets }) => targets.length);
-  offer(from, sources[1] ? [...sources, { code: "auto", name: "Detect the language" }] : sources, source);
+  offer(from, sources[1] ? [...sources, { code: "auto", name: "Any language" }] : sources, source);
   const reaching = from.value === "auto" ? sources : [byCode[from.value]];
   offer(into, languages.filter(({ code }) => reaching.some(({ targets }) => targets.includes(code))), target);
   Object.assign(saved, chosen());
@@ -71,6 +72,7 @@ function show(text, lines, isStale) {
 }
 
 async function translate() {
+  running?.abort();
   const { signal } = (running = new AbortController());
   const fields = { q: box.value, ...chosen(), explain: true };
   try {
@@ -79,10 +81,9 @@ async function translate() {
     current = answer;
     const lines = linesOf(fields.q, answer);
     const doubts = lines.flatMap((line) => line.doubtful).length;
-    const detected = answer.detectedLanguage ? `From ${byCode[sourceCode()].name}. ` : "";
     $("#translation").lang = $("#spoken").lang = fields.target;
     $("#error").textContent = "";
-    $("#status").textContent = detected + (doubts ? `${counted(doubts, "doubtful sentence")}.` : "");
+    $("#status").textContent = detectionOf(answer) + (doubts ? `${counted(doubts, "doubtful sentence")}.` : "");
     show(answer.translatedText, lines, false);
   } catch (error) {
     if (signal.aborted) return;
@@ -93,14 +94,22 @@ async function translate() {
 }
 
 async function correct(line, text) {
-  try {
-    await json("suggest", { q: line.source, s: text, source: sourceCode(), target: into.value });
-    await translate();
-    $("#status").textContent = "Your correction is saved.";
-    $("#details summary").focus();
-  } catch (error) {
-    $("#error").textContent = `The correction was not saved. ${error.message}`;
-  }
+  await json("suggest", { q: line.source, s: text, source: sourceCode(), target: into.value });
+  await translate();
+}
+
+function detectionOf({ detectedLanguage: detected }) {
+  if (!detected) return "";
+  const { name } = byCode[detected.language];
+  if (detected.language === into.value) return `This is in ${name} already. `;
+  return detected.confidence < SURE ? `The language is unclear, so it was taken for ${name}. ` : `From ${name}. `;
+}
+
+/** As if it were typed, so that it can be undone. */
+function replaceText(text) {
+  box.focus();
+  box.select();
+  document.execCommand(text ? "insertText" : "delete", false, text);
 }
 
 async function copy() {
@@ -118,16 +127,13 @@ $("#key").hidden = !settings.keyRequired;
 for (const input of [box, $("#key input")]) input.addEventListener("input", () => changed());
 for (const select of [from, into]) select.addEventListener("change", () => choose(from.value, into.value));
 $("#copy").addEventListener("click", copy);
-$("#clear").addEventListener("click", () => {
-  box.value = "";
-  box.dispatchEvent(new Event("input"));
-  box.focus();
-});
+$("#clear").addEventListener("click", () => replaceText(""));
 $("#swap").addEventListener("click", () => {
   const [source, target] = [into.value, sourceCode()];
-  box.value = current?.translatedText ?? box.value;
+  if (current) replaceText(current.translatedText);
   $("#translation").textContent = "";
   choose(source, target);
+  $("#swap").focus();
 });
 offerFiles(settings, chosen);
 choose(saved.source ?? settings.language.source.code, saved.target ?? settings.language.target.code);
