@@ -1,6 +1,5 @@
 """Telling the lines of a domain from all others, which an adapted system leaves to its original."""
 
-import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -18,8 +17,7 @@ from nc.text.vocabulary import EOS, Vocabulary, pack_vocabularies, unpack_vocabu
 Result = TypeVar("Result")
 
 _DECAY = 1e-4
-_NOISE = 1.0  # BLEU
-_CAUTION = 0.5  # in log-odds: real text of other domains is less unlike ours than samples are
+_CAUTION = 0.75  # in log-odds: a general line loses more in the wrong place than a domain's does
 _READ_CHARACTERS = 2000  # of a line
 
 
@@ -46,13 +44,9 @@ class Router:
             return total
 
         optimiser.step(loss)
-        return cls(vocabulary, weights.detach().numpy()[:, 0])
-
-    def weighing(self, gained: float, forgotten: float) -> Self:
-        """For the BLEU that a line of the domain, and any other, loses in the wrong place."""
-        weights = self.weights.copy()
-        weights[EOS] += math.log(max(gained, _NOISE) / max(forgotten, _NOISE)) - _CAUTION
-        return replace(self, weights=weights)
+        found = weights.detach().numpy()[:, 0]
+        found[EOS] -= _CAUTION
+        return cls(vocabulary, found)
 
     def logits(self, texts: Sequence[str]) -> np.ndarray:
         """The log-odds that each is of the domain."""

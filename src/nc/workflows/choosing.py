@@ -140,17 +140,14 @@ class _Contest:
     def add_general(self) -> None:
         """Keep the original system for the lines that are not of the domain."""
         job, adapted = self._job, self.best
-        original = job.config.model_copy(update={"glossary": None})
+        routers, original = _routers(job), job.config.model_copy(update={"glossary": None})
+        routers.save(file := job.work.folder.resolve() / f"router-{digest(adapted)}.safetensors")
         pairs = list(job.texts.rows("valid", "general"))
         general = ValidationSet(pairs, self._lines, adapted.target_language)
         ours, theirs = (self._texts(one, general) for one in (adapted, job.config))
         last = max(i for i, one in enumerate(self.stages) if one.is_kept)
         for i, texts in ((0, theirs), (last, ours)):
             self.stages[i] = self.stages[i]._replace(general=general.bleu.of_texts(texts))
-        before, after = self.stages[0], self.stages[last]
-        stakes = after.noisy - before.noisy, (before.general or 0) - (after.general or 0)
-        routers = Routers(*(one.weighing(*stakes) for one in _routers(job)))
-        routers.save(file := job.work.folder.resolve() / f"router-{digest(adapted)}.safetensors")
 
         def routed(valid: ValidationSet) -> float:
             outputs = [self._texts(one, valid) for one in (job.config, adapted)]
