@@ -10,6 +10,7 @@ from typing import Any, Self
 import torch
 from torch import Tensor, nn
 
+from nc.backends.devices import processor_has
 from nc.backends.int8 import calibration_ids, quantise
 from nc.backends.onnx.fallback import SafeCompiler, Settings
 from nc.backends.plain import Backend, Result, State, Step
@@ -100,12 +101,11 @@ class CpuBackend(Backend):
 
     def training_precision(self, network: Transformer) -> AbstractContextManager:
         """bfloat16 where the processor multiplies in it, and the products are large enough."""
-        features: dict = getattr(torch.cpu, "get_capabilities", dict)()
-        is_native = features.get("avx512_bf16") or features.get("amx_bf16")
+        is_native = processor_has("avx512_bf16", "amx_bf16")
         # oneDNN would keep a thousand kernels, one for each shape of batch, in gigabytes.
         for name in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
             os.environ.setdefault(name, "64")
-        return torch.autocast("cpu", torch.bfloat16, bool(is_native) and network.shape.width >= 128)
+        return torch.autocast("cpu", torch.bfloat16, is_native and network.shape.width >= 128)
 
 
 def _calibration(vocabulary: Vocabulary) -> Padded:

@@ -1,6 +1,7 @@
 """Choosing a device, and knowing when it is full."""
 
 import os
+from functools import cache
 
 import torch
 
@@ -40,3 +41,10 @@ def is_out_of_memory(error: BaseException) -> bool:
     return isinstance(error, torch.OutOfMemoryError | MemoryError) or any(
         mark in str(error) for mark in marks
     )
+
+
+@cache
+def processor_has(*features: str) -> bool:
+    """Whether it has any of these instruction sets."""
+    found: dict = getattr(torch.cpu, "get_capabilities", dict)()
+    return any(map(found.get, features))

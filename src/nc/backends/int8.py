@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 import torch
 from torch import Tensor, nn
 
+from nc.backends.devices import processor_has
 from nc.models.ops import primitive
 from nc.text.vocabulary import zipf_ids
 
@@ -112,5 +113,4 @@ def _reaches(network: nn.Module, head: nn.Module | None) -> Iterator[dict[nn.Mod
 
 def _weight_levels() -> int:
     """On an x86 processor without VNNI, sums of two products overflow with more than 63."""
-    features: dict = getattr(torch.cpu, "get_capabilities", dict)()
-    return 127 if features.get("avx512_vnni") or features.get("avx_vnni") else 63
+    return 127 if processor_has("avx512_vnni", "avx_vnni") else 63

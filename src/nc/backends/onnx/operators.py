@@ -84,8 +84,10 @@ def _index_add(graph: Graph, x: Tensor, dim: int, rows: Tensor, added: Tensor) -
 
 def _flatten(graph: Graph, x: Tensor, start: int = 0, end: int = -1) -> str:
     kept = [0] * (start % x.dim())
-    if end == -1:
+    if end in (-1, x.dim() - 1):
         return graph.node("Reshape", x, [*kept, -1])
+    if (start, end) == (0, x.dim() - 2):
+        return graph.node("Flatten", x, axis=x.dim() - 1)
     sizes = graph.node("Concat", [*kept, -1], graph.node("Shape", x, start=end + 1), axis=0)
     return graph.node("Reshape", x, sizes)
 
