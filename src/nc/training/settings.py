@@ -70,6 +70,8 @@ def settings_of(given: Mapping[str, Any], situation: Situation) -> Training:
         chosen |= {"patience": 10, "average_steps": 100}
         # A CPU has neither the time nor the memory for all of a wide model's weights.
         rank = begun.get("rank", 0) if begun else _RANK * (is_published and device == "cpu")
+        if purpose == "distill":  # its text doesn't exist yet, so its size can't say
+            chosen |= {"batch_tokens": 2000 if device == "cpu" else 8000}
         chosen |= _LOW_RANK | {"rank": rank} if given.get("rank", rank) else {}
     if purpose == "distill":  # a teacher's text is regular, and is to be learned as it is
         chosen |= {
