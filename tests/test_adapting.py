@@ -128,7 +128,7 @@ def test_a_build_that_format_2_left_unfinished_goes_on(cli, tmp_path, monkeypatc
 def test_tuning_and_training_on_know_of_the_router(adapted, cli, tmp_path):
     sources = toy.write_lines(tmp_path / "de", [UNITS[0][0], *EVERYDAY])
     references = toy.write_lines(tmp_path / "en", [UNITS[0][1], "A", "B", "C"])
-    flags = ["--source", sources, "--reference", references, "--trials", 2, "--mode", "direct"]
+    flags = ["--source", sources, "--reference", references, "--trials", 10, "--mode", "direct"]
     assert (
         "1 of 4 lines" in cli("tune", "--system", adapted[0], *flags, "--out", tmp_path / "a").err
     )

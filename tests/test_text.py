@@ -57,8 +57,7 @@ def test_other_encodings_are_named_and_then_read(tmp_path, encoding, line):
 @pytest.mark.parametrize("text", [TEXT, "one\ntwo"])
 def test_old_mac_line_ends_are_not_taken_for_one_long_line(tmp_path, text):
     (tmp_path / "text").write_bytes(text.replace("\n", "\r").encode())
-    with pytest.raises(nc.Error, match="end in CR alone"):
-        list(read_lines(tmp_path / "text"))
+    assert list(read_lines(tmp_path / "text")) == text.splitlines()
 
 
 def test_a_cut_off_archive_is_an_error(tmp_path):

@@ -154,7 +154,7 @@ def _refuse_to_guess(
     rows: list[list[str]], header: list[str], name: str, sides: Sequence[Side]
 ) -> None:
     if header[1:]:
-        raise lacking(name, header, sides)
+        raise LacksLanguages(f"{lacking(name, header, sides)}, or give --columns")
     numbered = sum(len(cells) > 2 and cells[0].strip().isdigit() for cells in rows)
     if len(sides) == 1 and any(cells[1:] for cells in rows):
         raise Error(

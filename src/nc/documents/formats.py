@@ -1,5 +1,6 @@
 """Which reader a file needs, and the way from its bytes to a document and back."""
 
+import gzip
 import lzma
 import re
 import zlib
@@ -82,7 +83,7 @@ def read_document(
     try:
         with Readable.of(source).open() as file:
             content = file.read(limits.DOCUMENT_BYTES + 1)
-    except (EOFError, zlib.error, lzma.LZMAError) as error:
+    except (EOFError, gzip.BadGzipFile, zlib.error, lzma.LZMAError) as error:
         raise Error(f"it can't be read: {first_line(error)}") from None
     if len(content) > limits.DOCUMENT_BYTES:
         raise Error(f"it is over the limit of {limits.DOCUMENT_BYTES >> 20} MB")
