@@ -6,6 +6,7 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextvars import ContextVar
 from typing import Any, Self, TypeVar
 
 import numpy as np
@@ -37,7 +38,9 @@ _BEAMS_TO_FILL_A_CACHE = 5
 _TURNS_A_BATCH = 4
 _SCORED_TOKENS = 16_384
 _FEWEST_TO_SHARE = 4  # sentences for each worker
+_FEW_ITEMS = 64  # for each worker
 _FIRST_PROCESS = os.getpid()
+_has_one_core = ContextVar("has_one_core", default=False)
 
 
 class Backend:
@@ -172,7 +175,7 @@ class Backend:
 
     def _search_limits(self) -> tuple[int, int]:
         """The most beam tokens that pay, and the bytes that a batch may take."""
-        return 10_000, (400 if self.threads <= 2 else 300) << 20
+        return 10_000, (600 << 20) // (1 if self.threads <= 2 else 2)
 
     def training_precision(self, network: Transformer) -> AbstractContextManager:
         return nullcontext()
@@ -186,7 +189,8 @@ class Backend:
         """
         tokens = tokens or max(_SCORED_TOKENS, 8 * self.tokens_at_once)
         tokens = max(1, tokens // _TURNS_A_BATCH) if turns.takes_turns() else tokens
-        workers = min(self.threads, self.most_workers)
+        cores = 1 if _has_one_core.get() else self.threads
+        workers = min(cores, self.most_workers)
         if workers > 1:
             tokens = min(tokens, max(tokens // 4, int(lengths.sum()) // (2 * workers)))
         batches = list(by_length(lengths, tokens))
@@ -194,7 +198,7 @@ class Backend:
         if is_light:
             batches = _shares(batches[0], lengths, min(workers, len(lengths) // _FEWEST_TO_SHARE))
         workers = max(1, min(workers, len(batches)))
-        threads = 1 if is_light else self.threads // workers
+        threads = 1 if is_light else cores // workers
 
         def run(batch: np.ndarray) -> list[tuple[np.ndarray, Result]]:
             with self.running(threads), torch.inference_mode():
@@ -207,6 +211,26 @@ class Backend:
                 with turns.own_turn():
                     found += itertools.chain(*(pool.map if workers > 1 else map)(run, some))
             return found
+
+    def side_by_side(
+        self, work: Callable[[list[Any]], list[Result]], items: list[Any]
+    ) -> list[Result]:
+        """`work` on some items, of which each core takes a share from start to end if they are few.
+
+        Their batches are too small to share out, and one share's Python overlaps another's models.
+        """
+        count = min(self.threads, self.most_workers, len(items) // _FEWEST_TO_SHARE)
+        is_few = len(items) <= _FEW_ITEMS * count and self.is_narrow
+        if count < 2 or not is_few or turns.takes_turns() or _has_one_core.get():
+            return work(items)
+
+        def run(first: int) -> list[Result]:
+            _has_one_core.set(True)
+            return work(items[first::count])
+
+        with _intra_op_threads(1), ThreadPoolExecutor(count) as pool:
+            shares = list(pool.map(run, range(count)))
+        return [shares[i % count][i // count] for i in range(len(items))]
 
     @contextmanager
     def running(self, threads: int) -> Iterator[None]:

@@ -88,9 +88,17 @@ class Decoder:
         self, lines: Iterable[str | Segment | Input], draws: Iterable[int] | None = None
     ) -> list[Translation]:
         """One translation for each line, in order. `draws` says which sample of each is wanted."""
+        inputs = checked_inputs(lines)
+        if self.options.sample:
+            return self._translated(inputs, draws)
+        return self._engine.backend.side_by_side(self._translated, inputs)
+
+    def _translated(
+        self, inputs: list[Input], draws: Iterable[int] | None = None
+    ) -> list[Translation]:
         if not self._general:
-            return self.choose(self.search(lines, draws))
-        inputs, (router, general) = checked_inputs(lines), self._general
+            return self.choose(self.search(inputs, draws))
+        router, general = self._general
         given = None if draws is None else list(draws)
 
         def of(rows: list[int]) -> tuple[list[Input], list[int] | None]:
