@@ -98,3 +98,10 @@ def test_a_model_of_format_3_keeps_its_prompts_signs_and_scores():
     model = system.models.direct[0]
     assert (model.prompt, model.reverse_prompt) == ("to English:", "to German:")
     assert (model.signs, model.placeholders) == (":", "T")
+
+
+def test_a_system_of_format_3_keeps_its_router_glossary_and_search():
+    system = nc.System.load(STORED.with_name("format-3") / "adapted", "cpu")
+    assert system.of_its_domain(["eins zwei", "neun zehn"]) == [0]
+    assert "trio" in system.translate(["eins drei"])[0].text.lower()
+    assert (system.decoder().options.beams, system.config.precision) == (1, "float32")
