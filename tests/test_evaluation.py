@@ -135,8 +135,8 @@ def test_more_models_never_tune_worse_than_fewer(bundled):
 
 @pytest.mark.parametrize(("flags", "decodes"), [([], 2), (["--mode", "online"], 1)])
 def test_tune_decodes_once_or_twice_and_says_so(cli, copied, data, monkeypatch, flags, decodes):
-    search, searched = Decoder.search, []
-    monkeypatch.setattr(Decoder, "search", lambda *given: searched.append(1) or search(*given))
+    search, searched = Decoder._searched, []
+    monkeypatch.setattr(Decoder, "_searched", lambda *given: searched.append(1) or search(*given))
     text = ["--source", data / "valid.de", "--reference", data / "valid.en"]
     log = cli("tune", "--system", copied, *text, "--trials", 10, *flags).err
     assert len(searched) == log.count("decoding 30 lines") == decodes

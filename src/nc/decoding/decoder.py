@@ -81,7 +81,7 @@ class Decoder:
         self._second_chances = None
         if options.mode == "online" and "channel" in engine.scorers:
             self._second_chances = SecondChances(
-                engine.protector, engine.scorers, engine.backend, near
+                engine.protector, engine.scorers, self._features, engine.backend, near
             )
 
     def __call__(
@@ -97,7 +97,7 @@ class Decoder:
         self, inputs: list[Input], draws: Iterable[int] | None = None
     ) -> list[Translation]:
         if not self._general:
-            return self.choose(self.search(inputs, draws))
+            return self.choose(self._searched(inputs, draws))
         router, general = self._general
         given = None if draws is None else list(draws)
 
@@ -106,14 +106,17 @@ class Decoder:
 
         return router.routed(
             [one.words for one in inputs],
-            lambda rows: self.choose(self.search(*of(rows))),
+            lambda rows: self.choose(self._searched(*of(rows))),
             lambda rows: general(*of(rows)),
         )
 
     def search(
         self, lines: Iterable[str | Segment | Input], draws: Iterable[int] | None = None
     ) -> Lists:
-        inputs, protector = checked_inputs(lines), self._engine.protector
+        return self._searched(checked_inputs(lines), draws)
+
+    def _searched(self, inputs: list[Input], draws: Iterable[int] | None) -> Lists:
+        protector = self._engine.protector
         segments = [
             self._read(t) if isinstance(t, str) and self.options.protect else t for t, *_ in inputs
         ]
@@ -124,10 +127,8 @@ class Decoder:
         layouts = self._layouts(
             inputs, [_NOTHING if s else x for s, x in zip(stored, segments, strict=True)]
         )
-        recalls = self._recaller and self.options.protect
-        units = [
-            self._recaller.sentences(one) if self._recaller and recalls else [] for one in layouts
-        ]
+        recaller = self._recaller if self.options.protect else None
+        units = [recaller.sentences(one) if recaller else [] for one in layouts]
         if self.options.sample:
             given = repetitions(str(one.text) for one in inputs) if draws is None else draws
             for layout, draw in zip(layouts, given, strict=True):

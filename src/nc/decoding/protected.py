@@ -189,10 +189,9 @@ class ProtectedLine(NamedTuple):
             self.protector.restored(piece, nbest, next(left)) if isinstance(piece, Slot) else piece
             for piece in self.layout.pieces
         )
-        found = self.layout.skeleton.pieces(text)
-        return [self.escape(piece) if isinstance(piece, str) else piece for piece in found]
+        return self.layout.skeleton.written(text, self.escape)
 
     def of_slot(self, slot: Slot, nbest: NBest, row: int) -> str:
         """One part's translation, as the whole line has it."""
-        found = self.layout.skeleton.pieces(self.protector.restored(slot, nbest, row))
-        return "".join(self.escape(one) if isinstance(one, str) else str(one) for one in found)
+        text = self.protector.restored(slot, nbest, row)
+        return "".join(map(str, self.layout.skeleton.written(text, self.escape)))

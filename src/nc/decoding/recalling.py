@@ -34,14 +34,8 @@ class Recaller:
         text = str(given)
         is_text = isinstance(given, str) or not any(isinstance(one, Item) for one in given.pieces)
         exact = self._memory.exact(text)
-        if exact and is_text:
-            target = exact.target if "\n" in text else on_one_line(exact.target)
-            found = target if text == exact.source else _spaced_as(text, target)
-            return [found if isinstance(given, str) else given.escape(found)], _match(exact, text)
-        if is_text and (unit := self._without_ending(text)):
-            found = _spaced_as(
-                text, on_one_line(unit.target) + text.strip()[len(text.strip().rstrip(_ENDINGS)) :]
-            )
+        if is_text and (literal := _as_stored(exact, text) if exact else self._with_ending(text)):
+            unit, found = literal
             return [found if isinstance(given, str) else given.escape(found)], _match(unit, text)
         if isinstance(segment, str):
             return None
@@ -53,17 +47,17 @@ class Recaller:
         if not (repaired := self._repairer.repaired(units, wanted, is_part=False)):
             return None
         found = repaired[1] if "\n" in text else on_one_line(repaired[1])
-        pieces = skeleton.pieces(_spaced_as(skeleton.text, found))
-        escaped = [segment.escape(one) if isinstance(one, str) else one for one in pieces]
-        return escaped, _match(repaired[0], text)
+        written = skeleton.written(_spaced_as(skeleton.text, found), segment.escape)
+        return written, _match(repaired[0], text)
 
-    def _without_ending(self, text: str) -> Unit | None:
-        """The unit of a label that this text has with an ellipsis or a colon."""
+    def _with_ending(self, text: str) -> tuple[Unit, str] | None:
+        """The unit of a label that this text has with an ellipsis or a colon, and its result."""
         label = text.strip().rstrip(_ENDINGS)
-        unit = (
-            self._memory.exact(label) if text.strip()[len(label) :] in ("...", "…", ":") else None
-        )
-        return unit if unit and unit.target[-1].isalnum() else None
+        ending = text.strip()[len(label) :]
+        unit = self._memory.exact(label) if ending in ("...", "…", ":") else None
+        if not (unit and unit.target[-1].isalnum()):
+            return None
+        return unit, _spaced_as(text, on_one_line(unit.target) + ending)
 
     def sentences(self, layout: Layout) -> list[Unit]:
         """Put a stored translation in the place of each part that has one, and return the units."""
@@ -88,6 +82,11 @@ class Recaller:
 
 def best_match(units: list[Unit], text: str) -> Match | None:
     return max((_match(one, text) for one in units), key=lambda m: m.similarity, default=None)
+
+
+def _as_stored(unit: Unit, text: str) -> tuple[Unit, str]:
+    target = unit.target if "\n" in text else on_one_line(unit.target)
+    return unit, target if text == unit.source else _spaced_as(text, target)
 
 
 def _match(unit: Unit, text: str) -> Match:

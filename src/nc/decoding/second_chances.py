@@ -10,7 +10,7 @@ from nc.backends import Backend
 from nc.decoding.options import DecodingOptions
 from nc.decoding.protected import Protector, Reading
 from nc.decoding.searcher import Searcher
-from nc.decoding.vouching import MEMORY, MemoryScorer
+from nc.decoding.vouching import MemoryScorer
 from nc.protection.layout import Part, Placement, Slot
 from nc.protection.retries import Loss, Retry, has_other_items, word_key
 from nc.protection.spelling import LETTERS
@@ -32,11 +32,12 @@ class SecondChances:
         self,
         protector: Protector,
         scorers: Mapping[str, Scorer],
+        features: Mapping[str, ScoresPairs],
         backend: Backend,
         memory: MemoryScorer | None = None,
     ) -> None:
-        self._memory, self._features = memory, dict[str, ScoresPairs](scorers)
-        self._features |= {MEMORY: memory} if memory else {}
+        """`features` are what a new candidate is scored with."""
+        self._memory, self._features = memory, features
         self._protector, self._scorers, self._backend = protector, scorers, backend
         quick = DecodingOptions(mode="direct", beam=_BEAMS)
         self._searcher = Searcher(

@@ -111,3 +111,8 @@ class Glossary:
         )
         general = self._general and self._general._translation(written, ignores_case)
         return entries.get(written) or next(fitting, general or None)
+
+
+def reversed_terms(terms: Mapping[str, str]) -> dict[str, str]:
+    """For the other direction. Of the sources that share a target, the first counts."""
+    return {target: source for source, target in reversed(list(terms.items()))}

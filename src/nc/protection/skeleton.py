@@ -1,6 +1,6 @@
 """A segment in which one character stands for each span and tag, so that no cut can divide one."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Literal, NamedTuple
 
 import regex
@@ -124,6 +124,10 @@ class Skeleton:
             else:
                 found.append(one)
         return found
+
+    def written(self, text: str, escape: Callable[[str], str]) -> list[Piece]:
+        """Its `pieces`, with their text escaped for the reader's format."""
+        return [escape(one) if isinstance(one, str) else one for one in self.pieces(text)]
 
     def _add_item(self, item: Item) -> str:
         if isinstance(item, Tag):

@@ -8,6 +8,7 @@ from nc.decoding.decoder import Decoder
 from nc.decoding.options import ScoringOptions
 from nc.errors import Error
 from nc.memory.units import Memory
+from nc.protection.glossary import reversed_terms
 from nc.system.api import System
 from nc.text.languages import Language, likely_languages
 
@@ -51,7 +52,7 @@ class Direction:
     def reversed(self) -> "Direction":
         """Without the weights, which are for the other way."""
         options = {k: v for k, v in self._options.items() if k not in ScoringOptions.model_fields}
-        terms = {target: source for source, target in reversed(list(self._glossary.items()))}
+        terms = reversed_terms(self._glossary)
         return Direction(self.system.reversed(), options, terms, ((t, s) for s, t in self._stored))
 
     def options(self) -> dict[str, Any]:
@@ -84,25 +85,21 @@ class Direction:
 class Directions:
     def __init__(self, own: Sequence[Direction]) -> None:
         """Each is served in reverse too, where it can be and no other system does that."""
-        self._all: dict[Pair, Direction] = {}
+        self.pairs: dict[Pair, Direction] = {}
         for one in own:
-            if self._all.setdefault((one.source, one.target), one) is not one:
+            if self.pairs.setdefault((one.source, one.target), one) is not one:
                 raise Error(f"two systems translate from {one.source} to {one.target}: serve one")
         for one in own:
-            if one.system.can_reverse and (one.target, one.source) not in self._all:
-                self._all[one.target, one.source] = one.reversed()
-        self.codes = list(dict.fromkeys(code for pair in self._all for code in pair))
-
-    @property
-    def pairs(self) -> Mapping[Pair, Direction]:
-        return self._all
+            if one.system.can_reverse and (one.target, one.source) not in self.pairs:
+                self.pairs[one.target, one.source] = one.reversed()
+        self.codes = list(dict.fromkeys(code for pair in self.pairs for code in pair))
 
     def between(self, source: str, target: str) -> Direction | None:
         """None if both are one language."""
         pair = self.code(source), self.code(target)
-        if pair not in self._all and pair[0] != pair[1]:
+        if pair not in self.pairs and pair[0] != pair[1]:
             raise self._refusal(f"{source} to {target}")
-        return self._all.get(pair)
+        return self.pairs.get(pair)
 
     def code(self, asked: str) -> str:
         """The served language. It has to have the script, and any region has to be the same."""
@@ -130,7 +127,7 @@ class Directions:
     def source_of(self, text: str, target: str) -> Detection:
         """The likeliest language that can be translated into the target, or else that itself."""
         target = self.code(target)
-        if not (odds := {source: 1.0 for source, own in self._all if own == target}):
+        if not (odds := {source: 1.0 for source, own in self.pairs if own == target}):
             raise self._refusal(f"translating into {target}")
         odds[target] = 1 / _ODDS_FOR_TARGET
         own = self._probabilities(likely_languages(text[:_READ_CHARACTERS]))
@@ -148,5 +145,5 @@ class Directions:
         return {code: rest if p is None else p for code, p in own.items()}
 
     def _refusal(self, asked: str) -> Error:
-        served = ", ".join(f"{source} to {target}" for source, target in self._all)
+        served = ", ".join(f"{source} to {target}" for source, target in self.pairs)
         return Error(f"{asked[:60]} is not supported: this server translates from {served}")

@@ -22,7 +22,7 @@ class Suggestions:
     """JSON lines or a table, with a key for each language and one that says which is the source."""
 
     def __init__(self, path: Path, directions: Directions) -> None:
-        self._path, self._directions, self._lock = path, directions, threading.Lock()
+        self._path, self._lock = path, threading.Lock()
         ending = ending_of(path.name)
         if compression_of(path) or ending not in ("", "tsv", "csv", "jsonl", "ndjson"):
             raise Error(f"--suggestions writes TSV, CSV or JSONL, which {path} would not be")

@@ -38,7 +38,7 @@ from nc.documents.guessing import LINE_READERS, guessed
 from nc.errors import Error
 from nc.memory.units import Memory
 from nc.models.config import ROLES, Role
-from nc.protection.glossary import Glossary
+from nc.protection.glossary import Glossary, reversed_terms
 from nc.protection.inflection import inflection_of
 from nc.scoring.own import ModelScorer
 from nc.selection.choice import Translation
@@ -306,7 +306,7 @@ class System:
 
     @cached_property
     def _reversed(self) -> "System":
-        terms = {target: source for source, target in reversed(list(self._terms.items()))}
+        terms = reversed_terms(self._terms)
         return System(self.config.reversed(), self.models.reversed(), self.folder, terms)
 
     def with_weights(self, tuned: Mapping[FeatureSet, Weights]) -> "System":

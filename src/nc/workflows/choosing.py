@@ -100,9 +100,8 @@ class _Contest:
     """Each system that is entered becomes the best if it has a higher BLEU."""
 
     def __init__(self, job: Job, lines: int) -> None:
-        self._job, self.best, language = job, job.config, job.config.target_language
-        pairs = list(itertools.islice(job.texts.rows("valid"), MOST_LINES))
-        self.valid, self._lines = ValidationSet(pairs, lines, language), lines
+        self._job, self.best = job, job.config
+        self.valid, self._lines = ValidationSet.of(job, lines), lines
         self.stages: list[Stage] = []
         self._plain: dict[object, float] = {}
         self._found: dict[str, list[str]] = {}  # by a system's config

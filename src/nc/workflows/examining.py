@@ -1,6 +1,5 @@
 """The last step of `distill`: measuring the student beside its teacher, and publishing it."""
 
-import itertools
 import logging
 import time
 from dataclasses import dataclass
@@ -59,8 +58,7 @@ class Examine:
         log.info("%s", "\n".join(paragraphs))
 
     def _chosen(self, job: Job, allowance: Allowance) -> dict[str, Any]:
-        pairs = list(itertools.islice(job.texts.rows("valid"), MOST_LINES))
-        valid = ValidationSet(pairs, allowance.lines or FEWEST_LINES, job.config.target_language)
+        valid = ValidationSet.of(job, allowance.lines or FEWEST_LINES)
 
         def measured(name: str, config: SystemConfig, **options: Any) -> Result:
             decoder = job.request.load(config).decoder(**options)

@@ -30,6 +30,11 @@ class ValidationSet:
         self.sources, self.references = ([pair[side] for pair in chosen] for side in (0, 1))
         self.bleu = Metric("bleu", [self.references], language)
 
+    @classmethod
+    def of(cls, job: Job, lines: int) -> "ValidationSet":
+        pairs = list(itertools.islice(job.texts.rows("valid"), MOST_LINES))
+        return cls(pairs, lines, job.config.target_language)
+
 
 def is_too_weak(job: Job) -> bool:
     """Whether the job's direct model has learned hardly anything. The job takes note of it."""
