@@ -21,13 +21,16 @@ class GrowingCache(NamedTuple):
     mask: Tensor  # [B, K, N]: 0 at a beam's ancestors, else -inf
     own_slots: Tensor  # [B, K, K]: the mask of the slots that a step adds
     position: Tensor  # [B, 1]
+    has_rivals: bool  # whether K is over 1
 
     @classmethod
     def empty(cls, network: Transformer, sentences: int, beams: int) -> Self:
-        own = network.additive(torch.eye(beams, dtype=torch.bool, device=network.device))
-        own = own.repeat(sentences, 1, 1)
+        nothing = network.decoder.sinusoids.new_empty(sentences, 0, network.shape.attention_width)
+        own = nothing.new_full((sentences, beams, beams), -torch.inf)
+        own.diagonal(0, 1, 2).zero_()
         position = own.new_zeros(sentences, 1, dtype=torch.long)
-        return cls(_zeros(network, sentences, 0), own[..., :0], own, position)
+        layers = [(nothing, nothing)] * network.shape.decoder_layers
+        return cls(layers, own[..., :0], own, position, beams > 1)
 
     def opened(self) -> Self:
         mask = torch.cat([self.mask, self.own_slots], 2)
@@ -44,7 +47,8 @@ class GrowingCache(NamedTuple):
 
     def follow(self, parents: Tensor) -> Self:
         """Beam k of each sentence now continues beam `parents[:, k]`."""
-        return self._replace(mask=take(self.mask, parents), position=self.position + 1)
+        mask = take(self.mask, parents) if self.has_rivals else self.mask
+        return self._replace(mask=mask, position=self.position + 1)
 
     def of_sentences(self, sentences: Tensor) -> Self:
         """Without the slots of dead branches, which are most."""
@@ -61,6 +65,7 @@ class GrowingCache(NamedTuple):
             mask.gather(2, slots[:, None].expand(-1, mask.shape[1], -1)),
             self.own_slots[: len(sentences)],
             self.position[: len(sentences)],
+            self.has_rivals,
         )
 
 
@@ -81,9 +86,11 @@ class FixedCache(NamedTuple):
         slots = torch.arange(beams, device=like.device).repeat(sentences, 1)
         mask = like.new_full((sentences, beams, size), -torch.inf)
         position = slots.new_zeros(sentences, 1)
-        layers = [
-            (k.transpose(0, 1), v.transpose(0, 1)) for k, v in _zeros(network, size, sentences)
-        ]
+
+        def zeros() -> Tensor:
+            return like.new_zeros(size, sentences, network.shape.attention_width).transpose(0, 1)
+
+        layers = [(zeros(), zeros()) for _ in network.decoder.blocks]
         return cls(layers, mask, slots, position, size * is_replayed)
 
     def opened(self) -> Self:
@@ -117,14 +124,6 @@ class FixedCache(NamedTuple):
             self.layers[layer] = kept(keys), kept(values)
         mask, slots, position = (one[sentences] for one in (self.mask, self.slots, self.position))
         return self._replace(mask=mask, slots=slots, position=position)
-
-
-def _zeros(network: Transformer, rows: int, columns: int) -> list[KeysValues]:
-    zeros, size = (
-        network.decoder.sinusoids.new_zeros,
-        (rows, columns, network.shape.attention_width),
-    )
-    return [(zeros(size), zeros(size)) for _ in network.decoder.blocks]
 
 
 def _aligned(slots: int) -> int:

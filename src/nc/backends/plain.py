@@ -195,8 +195,8 @@ class Backend:
             tokens = min(tokens, max(tokens // 4, int(lengths.sum()) // (2 * workers)))
         batches = list(by_length(lengths, tokens))
         is_light = len(batches) == 1 and workers > 1 and self.is_narrow
-        if is_light:
-            batches = _shares(batches[0], lengths, min(workers, len(lengths) // _FEWEST_TO_SHARE))
+        if is_light and (count := min(workers, len(lengths) // _FEWEST_TO_SHARE)) > 1:
+            batches = _shares(batches[0], lengths, count)
         workers = max(1, min(workers, len(batches)))
         threads = 1 if is_light else cores // workers
 
@@ -204,12 +204,11 @@ class Backend:
             with self.running(threads), torch.inference_mode():
                 return _in_halves_if_need_be(work, batch)
 
-        # A thread's setting leaks into those that start later, so the caller's is restored last.
-        with _intra_op_threads(threads), ThreadPoolExecutor(workers) as pool:
+        with _workers(workers, threads) as mapped:
             found: list[tuple[np.ndarray, Result]] = []
             for some in chunks(batches, workers) if turns.takes_turns() else [batches]:
                 with turns.own_turn():
-                    found += itertools.chain(*(pool.map if workers > 1 else map)(run, some))
+                    found += itertools.chain(*mapped(run, some))
             return found
 
     def side_by_side(
@@ -228,8 +227,8 @@ class Backend:
             _has_one_core.set(True)
             return work(items[first::count])
 
-        with _intra_op_threads(1), ThreadPoolExecutor(count) as pool:
-            shares = list(pool.map(run, range(count)))
+        with _workers(count, 1) as mapped:
+            shares = list(mapped(run, range(count)))
         return [shares[i % count][i // count] for i in range(len(items))]
 
     @contextmanager
@@ -244,6 +243,17 @@ def _shares(batch: np.ndarray, lengths: np.ndarray, count: int) -> list[np.ndarr
     ends = lengths[batch].cumsum()
     cuts = np.searchsorted(ends, ends[-1] * np.arange(1, count) / count, side="right")
     return [share for share in np.split(batch, cuts) if len(share)]
+
+
+@contextmanager
+def _workers(count: int, threads: int) -> Iterator[Callable[..., Iterator]]:
+    """A `map` over that many workers, which each have that many threads."""
+    # A thread's setting leaks into those that start later, so the caller's is restored last.
+    with (
+        _intra_op_threads(threads),
+        ThreadPoolExecutor(count) if count > 1 else nullcontext() as pool,
+    ):
+        yield pool.map if pool else map
 
 
 @contextmanager

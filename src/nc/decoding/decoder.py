@@ -222,13 +222,17 @@ class Decoder:
         scorers, vocabulary = self._features, self._searcher.vocabulary
         found, written = nbest.pairs.targets, Sentences(nbest.pairs.targets.texts())
         before, after = found.ids(vocabulary), written.ids(vocabulary)
+        nbest = replace(nbest, features={name: nbest.features[name] for name in scorers})
+        rows = np.array([row for row in range(len(nbest)) if before[row] != after[row]], int)
+        if not len(rows):
+            return nbest
         nbest = replace(
             nbest,
             pairs=nbest.pairs._replace(targets=written),
             target_lengths=after.lengths(),
-            features={name: nbest.features[name] for name in scorers},
+            features={name: values.copy() for name, values in nbest.features.items()},
+            worst_tokens=nbest.worst_tokens.copy(),
         )
-        rows = np.array([row for row in range(len(nbest)) if before[row] != after[row]], int)
         respelled = nbest.take(rows).rescored_in_batches(scorers, self._engine.backend)
         for name, values in respelled.features.items():
             nbest.features[name][rows] = values

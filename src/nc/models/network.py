@@ -66,7 +66,7 @@ class Transformer(Module):
         )
         encoded = self.encoder(embedded, mask=mask)
         attentions = (block.get_submodule("cross_attention") for block in self.decoder.blocks)
-        return Memory([one.remember(encoded) for one in attentions], mask)  # type: ignore[operator]
+        return Memory([one.remember(encoded) for one in attentions], mask[:])  # type: ignore[operator]
 
     def forward(self, source: Padded | None, target: Tensor) -> Tensor:
         """The states [B, T, D] that predict each token of `target` [B, T]."""

@@ -16,7 +16,10 @@ primitive = wrap_torch_function(lambda *arguments: arguments)
 def attend(
     queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor | None, heads: int
 ) -> Tensor:
-    """All are [B, T, D]. With no `mask`, each position sees those before it."""
+    """All are [B, T, D]. With no `mask`, each position sees those before it.
+
+    Calls that share one mask tensor have equally many queries.
+    """
     queries, keys, values = (split_heads(one, heads) for one in (queries, keys, values))
     attended = F.scaled_dot_product_attention(queries, keys, values, mask, is_causal=mask is None)
     return join_heads(attended)
@@ -85,7 +88,7 @@ def top_k(
     Row r first gets `penalties[kinds[r]]`, each 0 or -inf. Of its best tokens, a few at most
     should be barred in this way, or else nearly all.
     """
-    size = scores.shape[1]
+    size = (scores if penalties is None else penalties).shape[1]
     if (ideal := math.isqrt(size // k)) < 4:
         return (scores if penalties is None else scores + penalties[kinds]).topk(min(k, size))
     # The k best lie in the k groups with the best maxima, and maxima are far cheaper than top-k.

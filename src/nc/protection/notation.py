@@ -4,7 +4,7 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator
 from decimal import Decimal
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 from itertools import product
 from typing import Any, TypeVar
 
@@ -37,6 +37,7 @@ _COUNTS = (1, 2, 3, 5)  # which show the plural forms of most languages
 _IGNORED = dict.fromkeys(map(ord, ".-'’ \xa0\u202f\u2009"))
 
 
+@lru_cache(1 << 14)
 def name_key(name: str) -> str:
     """One spelling for "p.m." and "PM", or for "per cent" and "percent". Tables are by it."""
     return name.lower().translate(_IGNORED)

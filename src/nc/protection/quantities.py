@@ -142,11 +142,14 @@ def _as_time(one: Quantity, text: str, notation: Notation) -> bool:
     period = notation.periods.get(name, "")
     hour, minute = divmod(60 * int(time[1]) + int(time[2] or 0) + phrases.get(phrase, 0), 60)
     hour = hour or 12 * bool(phrase)
+    is_time = o_clock or phrase or period in ("am", "pm") or ":" in one.number
+    if not (is_time or time[2]):
+        return False
     # A period that is named further off may be another event's.
     far = notation.periods_in(text[max(0, one.start - 200) : end + 200])
     others = {_PERIODS.get(own, {}).get(hour, hour) for own in far}
-    if not (o_clock or phrase or period in ("am", "pm") or ":" in one.number):
-        one.values |= {(other, minute) for other in others if time[2]}
+    if not is_time:
+        one.values |= {(other, minute) for other in others}
         return False
     period = period or next(iter(notation.periods_in(before.rpartition(",")[2])), "")
     own = _PERIODS.get(period, {}).get(hour, hour)

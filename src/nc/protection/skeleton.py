@@ -72,6 +72,8 @@ class Skeleton:
 
         If their places don't count tags, a tag inside one moves to its edge.
         """
+        if not (found := list(found)):
+            return text
         skips_tags = skips_tags and bool(TAG.search(text))
         places = (
             [i for i, c in enumerate(text) if c not in self.tags]
@@ -114,7 +116,7 @@ class Skeleton:
     def pieces(self, text: str) -> list[Piece]:
         """`text` with the reader's items, and with the target of all else that has a character."""
         found: list[Piece] = []
-        for one in filter(None, KEY.split(text)):
+        for one in filter(None, KEY.split(text) if self.tags or self.spans else [text]):
             if one in self._items:
                 found.append(self._items[one])
             elif one in self.tags or one in self.spans:

@@ -138,7 +138,8 @@ class Splitter:
             return skeleton.add(last._replace(is_legible=is_legible, example=""))
 
         spans = quantity_spans(TAG.sub("", text), self.source, self.target, self.spelling)
-        text = _RUN_OF_SPANS.sub(merged, skeleton.replaced(text, spans, skips_tags=True))
+        text = skeleton.replaced(text, spans, skips_tags=True)
+        text = _RUN_OF_SPANS.sub(merged, text) if skeleton.spans else text
         known = len(skeleton.tags)
         text = skeleton.replaced(text, unknown_runs(text, self.spelling))
         skeleton.pair(known)

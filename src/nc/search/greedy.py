@@ -12,9 +12,11 @@ from nc.search.logit_mask import Phase
 from nc.search.rules import Rules
 from nc.text.vocabulary import EOS
 
+_FEW_LOGITS = 20_000  # in a step. Reading them all then costs less than the operations to avoid it
+
 
 class GreedySearch(NamedTuple):
-    """Its fields are those of a `BeamSearch`. A sentence that has ended goes on writing EOS."""
+    """Its tensors are those of a `BeamSearch`. A sentence that has ended goes on writing EOS."""
 
     rules: Rules
     scorers: Scorers
@@ -25,6 +27,7 @@ class GreedySearch(NamedTuple):
     log_probs: Tensor
     phases: Tensor
     goes_on: Tensor
+    has_few_logits: bool
 
     @classmethod
     def in_place_of(cls, search: BeamSearch) -> "BeamSearch | Self":
@@ -32,7 +35,8 @@ class GreedySearch(NamedTuple):
         scorers = search.scorers
         if search.rules.finished > 1 or not scorers.is_plain or scorers.sampler:
             return search
-        return cls(*(getattr(search, name) for name in cls._fields))
+        is_few = len(search.numbers) * search.rules.logit_mask.size <= _FEW_LOGITS
+        return cls._make([*(getattr(search, name) for name in cls._fields[:-1]), is_few])
 
     @property
     def finished(self) -> Finished:
@@ -46,7 +50,10 @@ class GreedySearch(NamedTuple):
         mask, goes_on = self.rules.logit_mask, self.goes_on[:, None]
         log_probs, direct = self.scorers.direct.log_probs(AllBeams(1))
         phases = self.phases.masked_fill(self.length > self.limits, Phase.AT_LIMIT.value)
-        best, tokens = mask.best(log_probs, phases[:, 0], 1)
+        if self.has_few_logits:
+            best, tokens = (log_probs + mask.penalties(phases[:, 0])).topk(1)
+        else:
+            best, tokens = mask.best(log_probs, phases[:, 0], 1)
         tokens = torch.where(goes_on, tokens, EOS)
         return self._replace(
             scorers=self.scorers._replace(direct=direct.advance(0 * tokens, tokens)),

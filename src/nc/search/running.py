@@ -1,5 +1,7 @@
 """Stepping a batch until all its sentences are done."""
 
+import numpy as np
+import torch
 from torch import Tensor
 
 from nc.backends.plain import Backend
@@ -28,17 +30,17 @@ def finish(search: Search, backend: Backend, is_fused: bool = False) -> tuple[Fi
         fewest = search.numbers.new_full((), 1 if is_replayed else size - idle)
         steps = min(at_once, most_steps - taken)
         search, *_ = backend.repeat(_step, (search, backend, fewest), steps, is_fused)
-        taken, left = int(search.length[0]) - 1, search.goes_on.cpu().nonzero()[:, 0]
         parts.append((search.numbers, search.checksums, *search.finished))
-        if not len(left) or taken == most_steps:
+        left = search.goes_on.cpu().numpy().nonzero()[0]
+        if not len(left) or (taken := int(search.length[0]) - 1) == most_steps:
             break
-        search = backend.select(search, left)
+        search = backend.select(search, torch.from_numpy(left))
 
     (_, checksums, *results), *later = parts
     for numbers, *of_part in later:
         for result, new in zip((checksums, *results), of_part, strict=True):
             result.index_copy_(0, numbers, new)
-    for name, saw_nan in zip(names, checksums.isnan().any(0).tolist(), strict=True):
+    for name, saw_nan in zip(names, np.isnan(checksums.cpu().numpy()).any(0), strict=True):
         if saw_nan:
             raise not_a_number(name)
     return Finished(*results), names

@@ -54,6 +54,8 @@ class NBest:
     @classmethod
     def concatenate(cls, pieces: Sequence["NBest"]) -> "NBest":
         """Lists for the same sources, with the same features."""
+        if len(pieces) == 1:
+            return pieces[0]
         first = pieces[0]
         targets = Sentences.concatenate([piece.pairs.targets for piece in pieces])
         owners, *columns = map(np.concatenate, zip(*(p._columns() for p in pieces), strict=True))
@@ -64,6 +66,8 @@ class NBest:
         return len(self.indices)
 
     def take(self, rows: np.ndarray) -> "NBest":
+        if len(rows) == len(self) and rows.tolist() == list(range(len(self))):
+            return self
         _, *columns = (column[rows] for column in self._columns())
         features = {name: values[rows] for name, values in self.features.items()}
         return NBest(self.pairs.take(rows), features, *columns)
@@ -107,6 +111,8 @@ class NBest:
 
     def rescored(self, scorers: Mapping[str, ScoresPairs]) -> "NBest":
         """With each scorer's log-probability as a feature."""
+        if not scorers:
+            return self
         scored = {name: one.token_log_probs(self.pairs) for name, one in scorers.items()}
         added = {name: tokens.sums() for name, tokens in scored.items()}
         worst = scored["channel"].minima() if "channel" in scored else self.worst_tokens

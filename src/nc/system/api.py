@@ -71,6 +71,7 @@ class System:
         self._is_general = False  # which `tune` doesn't reach, so it gives no advice
         self._said: set[str] = set()
         self._memory: tuple[object, Memory] | None = None
+        self._latest: tuple[str, Decoder] | None = None  # by its options
         self._inflections = list(map(inflection_of, self.languages))
         # The latest glossary, since a program tends to give the same one in each call.
         self._indexed: tuple[Mapping[str, str], Glossary] = {}, Glossary({}, self._inflections)
@@ -201,7 +202,11 @@ class System:
 
     def translate(self, lines: Iterable[str | Input], **options: Any) -> list[Translation]:
         """One translation for each line, in order. Keywords are named as `decode`'s flags are."""
-        return self.decoder(**options)(lines)
+        if options.get("glossary") is not None or options.get("memory") is not None:
+            return self.decoder(**options)(lines)  # either may have changed since the last call
+        if not (latest := self._latest) or latest[0] != repr(options):
+            self._latest = latest = repr(options), self.decoder(**options)
+        return latest[1](lines)
 
     def translate_file(
         self,

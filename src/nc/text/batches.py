@@ -60,7 +60,8 @@ class Ragged:
 
     @classmethod
     def cut(cls, values: np.ndarray, lengths: np.ndarray) -> "Ragged":
-        return cls(values, np.concatenate([[0], lengths.cumsum()]))
+        lengths.cumsum(out=(starts := np.zeros(len(lengths) + 1, np.int64))[1:])
+        return cls(values, starts)
 
     @classmethod
     def concatenate(cls, pieces: Sequence["Ragged"]) -> "Ragged":
@@ -74,7 +75,8 @@ class Ragged:
         return self.values[self.starts[row] : self.starts[row + 1]].tolist()
 
     def lengths(self, rows: np.ndarray | None = None) -> np.ndarray:
-        return np.diff(self.starts) if rows is None else self.starts[rows + 1] - self.starts[rows]
+        starts, ends = self.starts[:-1], self.starts[1:]
+        return ends - starts if rows is None else ends[rows] - starts[rows]
 
     def sums(self) -> np.ndarray:
         return np.bincount(np.arange(len(self)).repeat(self.lengths()), self.values, len(self))

@@ -5,7 +5,7 @@ import runpy
 import weakref
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -31,6 +31,12 @@ _INLINE_BYTES = 16_384
 Operand = Tensor | str | list[int] | None  # a string is a value's name, and None leaves one out
 
 
+class _Node(NamedTuple):
+    operator: str
+    inputs: tuple[str, ...]
+    attributes: tuple[tuple[str, Any], ...]
+
+
 class Graph:
     def __init__(self, packs: bool) -> None:
         self._packs = packs
@@ -44,7 +50,11 @@ class Graph:
         # Weakly, since all of a wide network's activations together take gigabytes.
         self._variables: dict[int, tuple[str, weakref.ref[Tensor]]] = {}
         self._constants: dict[object, tuple[str, object]] = {}
-        self._made: dict[object, list[str]] = {}
+        self._made: dict[_Node, list[str]] = {}
+        self._checks: set[str] = set()
+        # For rules that look back: each normalisation by its result, and each mask made whole.
+        self.norms: dict[str, tuple[Any, ...]] = {}
+        self.whole_masks: dict[Tensor | None, str | None] = {None: None}
 
     def varies(self, tensor: object) -> bool:
         """Whether it depends on the graph's inputs."""
@@ -57,7 +67,7 @@ class Graph:
     def input(self, tensor: Tensor) -> str:
         """Every axis may have another size in each run."""
         self.bind(tensor, name := f"input{len(self._graph.input)}")
-        self._graph.input.add(name=name, type=_type(tensor.dtype, tensor.dim()))
+        self._graph.input.add(name=name, type=_type(tensor.dtype, [None] * tensor.dim()))
         return name
 
     def node(self, operator: str, *operands: Operand, **attributes: Any) -> str:
@@ -66,26 +76,19 @@ class Graph:
 
     def nodes(self, operator: str, count: int, *operands: Operand, **attributes: Any) -> list[str]:
         """The names of its `count` results. A node that is there already serves again."""
-        inputs = tuple(map(self.name, operands))
-        if (key := (operator, inputs, *attributes.items())) not in self._made:
-            domain, _, kind = operator.rpartition(".")
-            self._made[key] = outputs = [f"{kind}{len(self._made)}.{i}" for i in range(count)]
-            node = self._graph.node.add(op_type=kind, domain=domain, input=inputs, output=outputs)
-            for name, value in attributes.items():
-                if isinstance(value, float):
-                    node.attribute.add(name=name, type=_Attribute.FLOAT, f=value)
-                elif isinstance(value, str):
-                    node.attribute.add(name=name, type=_Attribute.STRING, s=value.encode())
-                elif isinstance(value, tuple):
-                    node.attribute.add(name=name, type=_Attribute.INTS, ints=value)
-                else:
-                    node.attribute.add(name=name, type=_Attribute.INT, i=int(value))
-        return self._made[key]
+        node = _Node(operator, tuple(map(self.name, operands)), tuple(attributes.items()))
+        return self._made.setdefault(node, [f"{len(self._made)}.{i}" for i in range(count)])
 
     def insist_on_size(self, tensor: Tensor, axis: int, size: int) -> None:
-        """Add nodes that fail if the axis has another size: they look past a list of one."""
+        """Make a run fail if the axis has another size."""
         found = self.node("Shape", tensor, start=axis, end=axis + 1)
-        self.node("Gather", [0], self.node("Abs", self.node("Sub", found, [size])))
+        gap = self.node("Abs", self.node("Sub", found, [size]))
+        self._checks.add(self.node("Gather", [0], gap))  # which looks past a list of one
+
+    def fix_size(self, tensor: Tensor, axis: int) -> None:
+        """Declare that an input's axis keeps its size. Other sizes follow from those."""
+        for one in (one for one in self._graph.input if one.name == self.name(tensor)):
+            one.type.tensor_type.shape.dim[axis].dim_value = tensor.shape[axis]
 
     def name(self, operand: Operand) -> str:
         if operand is None or isinstance(operand, str):
@@ -118,7 +121,8 @@ class Graph:
         Returns the names of all first values, and of the last values of those that change.
         """
         outer = self._graph
-        body = _SCHEMA["GraphProto"](name="step", node=outer.node, output=[{"name": goes_on}])
+        body = _SCHEMA["GraphProto"](name="step", output=[{"name": goes_on}])
+        self._write_nodes(body, [goes_on, *following])
         body.input.add(name="step", type=_type(torch.int64))
         body.input.add(name="goes on", type=_type(torch.bool))
         carried = []
@@ -130,7 +134,6 @@ class Graph:
                 value.name = carried[-1][0]
         first = [value.name for value in outer.input]
         outer.input.add(name=STEPS, type=_type(torch.int64))
-        del outer.node[:]
         inputs, outputs = zip(*carried, strict=True)
         inputs = STEPS, self.name(torch.tensor(True)), *inputs
         loop = outer.node.add(op_type="Loop", input=inputs, output=outputs)
@@ -138,15 +141,40 @@ class Graph:
         return first, list(outputs)
 
     def serialised(self, outputs: Sequence[str]) -> bytes:
+        self._write_nodes(self._graph, outputs)
         for name, tensor in self.shared.items():
-            self._graph.input.add(name=name, type=_type(tensor.dtype, tensor.dim()))
+            self._graph.input.add(name=name, type=_type(tensor.dtype, tensor.shape))
         for name in outputs:
             self._graph.output.add(name=name)
         return self._model.SerializeToString()
+
+    def _write_nodes(self, graph: Any, outputs: Sequence[str]) -> None:
+        """Those made so far that the outputs or a check depend on."""
+        needed, kept = {*outputs, *self._checks}, []
+        for one, results in reversed(self._made.items()):
+            if needed.intersection(results):
+                needed.update(one.inputs)
+                kept.append((one, results))
+        self._made.clear()
+        for (operator, inputs, attributes), results in reversed(kept):
+            domain, _, kind = operator.rpartition(".")
+            node = graph.node.add(op_type=kind, domain=domain, input=inputs, output=results)
+            node.attribute.extend(_attribute(*one) for one in attributes)
 
     def _initialiser(self, name: str, like: Tensor, **data: Any) -> None:
         self._graph.initializer.add(name=name, dims=like.shape, data_type=TYPES[like.dtype], **data)
 
 
-def _type(dtype: torch.dtype, axes: int = 0) -> dict:
-    return {"tensor_type": {"elem_type": TYPES[dtype], "shape": {"dim": [{}] * axes}}}
+def _type(dtype: torch.dtype, sizes: Sequence[int | None] = ()) -> dict:
+    axes = [{"dim_value": size} for size in sizes]
+    return {"tensor_type": {"elem_type": TYPES[dtype], "shape": {"dim": axes}}}
+
+
+def _attribute(name: str, value: Any) -> Any:
+    if isinstance(value, float):
+        return _Attribute(name=name, type=_Attribute.FLOAT, f=value)
+    if isinstance(value, str):
+        return _Attribute(name=name, type=_Attribute.STRING, s=value.encode())
+    if isinstance(value, tuple):
+        return _Attribute(name=name, type=_Attribute.INTS, ints=value)
+    return _Attribute(name=name, type=_Attribute.INT, i=int(value))

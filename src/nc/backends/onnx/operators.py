@@ -108,6 +108,21 @@ def _linear(graph: Graph, x: Tensor, weight: Tensor, bias: Tensor | None = None)
     return product if bias is None else graph.node("Add", product, bias)
 
 
+def _norm(graph: Graph, operator: str, x: Tensor, epsilon: float, *affine: Tensor | None) -> str:
+    name = graph.node(operator, x, *affine, epsilon=epsilon)
+    graph.norms[name] = operator, graph.name(x), epsilon, affine
+    return name
+
+
+def _scaled(graph: Graph, x: Tensor, scales: Tensor) -> str:
+    """The normalisation that made `x` can scale its channels for nothing."""
+    if graph.name(x) not in graph.norms:
+        return graph.node("Mul", x, scales)
+    operator, read, epsilon, affine = graph.norms[graph.name(x)]
+    folded = (None if one is None else one * scales for one in affine)
+    return graph.node(operator, read, *folded, epsilon=epsilon)
+
+
 def _int8_linear(
     graph: Graph,
     x: Tensor,
@@ -124,7 +139,7 @@ def _int8_linear(
         return graph.node("com.microsoft.MatMulIntegerToFloat", *operands)
 
     if input_scales is not None:
-        return product(graph.node("Mul", x, input_scales), bias)
+        return product(_scaled(graph, x, input_scales), bias)
     largest = graph.node("ReduceMax", graph.node("Abs", x), [-1])
     largest = graph.node("Add", largest, torch.tensor(TINY))
     found = graph.node("Mul", product(graph.node("Div", x, largest), None), largest)
@@ -134,14 +149,13 @@ def _int8_linear(
 def _attend(
     graph: Graph, queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor | None, heads: int
 ) -> str:
-    whole = None
-    if mask is not None:  # it has to have a row for each query
+    if mask not in graph.whole_masks:  # it has to have a row for each query
         size = graph.node("Concat", graph.node("Shape", queries, start=1, end=2), [1], axis=0)
-        whole = graph.node("Expand", mask, size)
-    # Its width would be inferred as 0 from values that are inputs.
+        graph.whole_masks[mask] = graph.node("Expand", mask, size)
+    graph.fix_size(values, 2)  # or else the result's width would be inferred as 0
+    operands = queries, keys, values, graph.whole_masks[mask]
     counts = {"q_num_heads": heads, "kv_num_heads": heads}
-    sized = graph.node("Reshape", values, [0, 0, values.shape[2]])
-    return graph.node("Attention", queries, keys, sized, whole, is_causal=mask is None, **counts)
+    return graph.node("Attention", *operands, is_causal=mask is None, **counts)
 
 
 def _take(graph: Graph, values: Tensor, places: Tensor) -> str:
@@ -218,10 +232,10 @@ RULES: dict[str, Callable[..., Any]] = {
     "addmm": lambda g, bias, x, weight: g.node("Gemm", x, weight, bias),
     "linear": _linear,
     "int8_linear": _int8_linear,
-    "layer_norm": lambda g, x, shape, weight, bias, eps: g.node(
-        "LayerNormalization", x, weight, bias, epsilon=eps
+    "layer_norm": lambda g, x, shape, weight, bias, eps: _norm(
+        g, "LayerNormalization", x, eps, weight, bias
     ),
-    "rms_norm": lambda g, x, shape, weight, eps: g.node("RMSNormalization", x, weight, epsilon=eps),
+    "rms_norm": lambda g, x, shape, weight, eps: _norm(g, "RMSNormalization", x, eps, weight),
     "permute": lambda g, x, *axes: g.node("Transpose", x, perm=axes),
     "attend": _attend,
     "take": _take,
