@@ -115,3 +115,13 @@ def test_imports_point_down_the_layers():
             for node in ast.walk(ast.parse(file.read_text("utf-8"))):
                 if isinstance(node, ast.ImportFrom) and node.module.startswith("nc."):
                     assert node.module.split(".")[1] not in order[:place], file
+
+
+def test_each_call_gets_its_own_options_and_the_latest_glossary(bundled):
+    line, terms = ["Der Hund schläft."], {"Hund": "hound"}
+    assert len(bundled.translate(line, nbest=3)[0].nbest) == 3
+    assert len(bundled.translate(line, nbest=2)[0].nbest) == 2
+    assert "hound" in bundled.translate(line, glossary=terms)[0].text
+    terms["Hund"] = "mutt"
+    assert "mutt" in bundled.translate(line, glossary=terms)[0].text
+    assert "mutt" not in bundled.translate(line)[0].text

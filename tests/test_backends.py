@@ -331,3 +331,15 @@ def test_tracing_holds_no_activation_that_the_function_is_done_with():
         return x
 
     assert Compiler().call(Settings(1, False), chain, torch.zeros(2)).tolist() == [5, 5]
+
+
+@pytest.mark.parametrize("precision", ["float32", "int8"])
+@pytest.mark.parametrize("options", [{}, {"mode": "direct", "beam": 1}])
+def test_the_bundled_system_never_falls_back_to_plain_pytorch(caplog, precision, options):
+    system = nc.System.load(device="cpu", precision=precision)
+    lines = [f"Ich sehe {count} Hunde{' und Katzen' * (count % 4)}." for count in range(2, 30)]
+    together = system.translate(lines, **options)
+    assert [system.translate([line], **options)[0].text for line in lines[:4]] == [
+        one.text for one in together[:4]
+    ]
+    assert "plain PyTorch" not in caplog.text

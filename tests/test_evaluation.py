@@ -204,3 +204,16 @@ def test_text_stays_text_in_the_report():
     page = as_html(Evaluation(1, {}, "cpu", [Table("Online", rows)]), [script], [script])
     assert "<script" not in page
     assert "<ins>&lt;/dd&gt;</ins>" in page
+
+
+def test_the_report_names_the_best_row_and_what_it_beats():
+    def rows(**scores):
+        return [Row(name, bleu, 0, translations=[name]) for name, bleu in scores.items()]
+
+    def headline(*tables):
+        page = as_html(Evaluation(1, {}, "cpu", list(tables)), ["a"], ["b"])
+        return " ".join(page.partition("</h1>")[2].partition("</p>")[0].split())
+
+    found = headline(Table("Files", rows(old=20, good=23, last=21, oracle=30)))
+    assert "best is <b>good</b> (Files), with 23.00 BLEU. That is 3.00 more than old" in found
+    assert "Nothing beats <b>old</b>" in headline(Table("Files", rows(old=20, last=19)))

@@ -245,7 +245,7 @@ def test_pruning_spares_rows_and_keeps_nearly_every_winner(mode, monkeypatch):
 
     def translate():
         rows.append(0)
-        return [one.text for one in system.translate(lines, mode=mode)]
+        return [one.text for one in system.decoder(mode=mode)(lines)]
 
     monkeypatch.setattr(system.models.backend, "packing", counted)
     pruned = translate()

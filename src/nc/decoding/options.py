@@ -50,8 +50,8 @@ class DecodingOptions(ScoringOptions):
     beam: int | None = Field(None, ge=1, le=limits.BEAM)
     """Hypotheses kept at each step (k1): 6 in the default search, else 5.
     It is widened to nbest, or to the list size."""
-    k2: int = Field(10, ge=1, le=limits.K2)
-    """Next tokens that each beam offers in online search."""
+    k2: int | None = Field(None, ge=1, le=limits.K2)
+    """Next tokens that each beam offers in online search: 6 in the default search, else 10."""
     list_size: ListSize | None = None
     """How many hypotheses --mode rerank rescores. By default 50, or nbest if that is more."""
     nbest: ListSize | None = None
@@ -94,6 +94,11 @@ class DecodingOptions(ScoringOptions):
     @property
     def beams(self) -> int:
         return self.beam or (_ONLINE_BEAMS if self.mode == "online" else 5)
+
+    @property
+    def fan_out(self) -> int:
+        is_default = self.mode == "online" and self.hypotheses <= _ONLINE_BEAMS
+        return self.k2 or (_ONLINE_BEAMS if is_default else 10)
 
     @property
     def hypotheses(self) -> int:

@@ -1,5 +1,6 @@
 """Giving each model its job in a search, and making an n-best list of what the search finds."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Protocol
@@ -84,10 +85,10 @@ class Searcher:
         self._rules = Rules(
             search_weights,
             beams,
-            options.k2,
+            options.fan_out,
             beams + EXTRA_FINISHED if is_online and others else beams,
             logit_mask_of(self.vocabulary, backend.device),
-            Margins.suited(beams, not others, is_int8) if prunes else None,
+            Margins.suited(beams, not others, bool(self._lexicon), is_int8) if prunes else None,
         )
 
     def search(
@@ -117,7 +118,9 @@ class Searcher:
         kinds = np.array([0 if one is None else 1 + bool(one.required) for one in constraints], int)
         beams = max(self._rules.beams, self._constrained_beams)
         finished = max(self._rules.finished, beams)
-        wider = replace(self._rules, beams=beams, finished=finished, margins=None)
+        # A beam that has paid for a required token trails those that have not.
+        margins = self._rules.margins and self._rules.margins._replace(beam=math.inf)
+        wider = replace(self._rules, beams=beams, finished=finished, margins=margins)
         found = [
             one
             for kind in sorted(set(kinds.tolist()))

@@ -15,7 +15,10 @@ def figures(evaluation: Evaluation) -> Iterator[tuple[str, str]]:
     online, *reranking = evaluation.tables
     if reranking:
         yield "Gain over plain beam search, by list size", _gain_by_size(online.rows[0], reranking)
-        yield "Gain against time. Stars are online searches", _gain_by_time(online, reranking)
+        yield (
+            "Gain over plain beam search, against time. Stars are online searches",
+            _gain_by_time(online, reranking),
+        )
     if landscape := evaluation.landscape:
         yield (
             f"Test BLEU of {landscape.title}. The cross marks the weights used",
@@ -30,7 +33,6 @@ def _gain_by_size(baseline: Row, tables: list[Table]) -> str:
         axes.semilogx(sizes, [row.bleu - baseline.bleu for row in rows], "o-", label=rows[0].name)
     axes.set_xticks(sizes, list(map(str, sizes)))
     axes.minorticks_off()
-    axes.legend(fontsize=8, frameon=False, loc="upper left", bbox_to_anchor=(1, 1))
     return _svg(axes)
 
 
@@ -49,7 +51,6 @@ def _gain_by_time(online: Table, tables: list[Table]) -> str:
     axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
     axes.xaxis.set_major_formatter("{x:g}")
     axes.xaxis.set_minor_formatter(NullFormatter())
-    axes.legend(fontsize=8, frameon=False, loc="upper left", bbox_to_anchor=(1, 1))
     return _svg(axes)
 
 
@@ -67,7 +68,7 @@ def _landscape(landscape: Landscape) -> str:
 
 
 def _axes(x_label: str, y_label: str) -> Axes:
-    axes = Figure((6.4, 3.8), layout="constrained").add_subplot(xlabel=x_label, ylabel=y_label)
+    axes = Figure((4.4, 4), layout="constrained").add_subplot(xlabel=x_label, ylabel=y_label)
     axes.grid(alpha=0.25)
     return axes
 
@@ -75,6 +76,8 @@ def _axes(x_label: str, y_label: str) -> Axes:
 def _svg(axes: Axes) -> str:
     drawn = io.StringIO()
     assert isinstance(axes.figure, Figure)
+    if axes.get_legend_handles_labels()[1]:  # below the plot, so that it stays legible on a phone
+        axes.figure.legend(loc="outside lower center", ncols=2, frameon=False)
     axes.figure.savefig(
         drawn, format="svg", metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"])
     )

@@ -7,11 +7,21 @@ import jinja2
 from markupsafe import Markup
 
 from nc.evaluation import plots
-from nc.evaluation.tables import Evaluation, Row, Table
+from nc.evaluation.tables import ORACLE, Evaluation, Row, Table
 from nc.text.lines import clean
 
 _MOST_CHANGES = 500
 UNTUNED_NOTE = "† untuned: run `noisy-channel tune`, or give --valid-source and --valid-reference"
+_TERMS = {
+    "DIR": "the direct model, which translates. Alone, it is plain beam search",
+    "CH": "the channel model, which checks that a translation accounts for its source",
+    "LM": "the language model, which judges how fluent a translation is",
+    "RL": "a direct model that writes from right to left",
+    "ENS": "several direct models together",
+    "lenpen": "the length penalty: a higher one favours longer translations",
+    "unnormalised": "scores are not divided by the lengths of the source and the translation",
+    ORACLE: "the choice of one who sees the reference",
+}
 
 
 def cells(row: Row, baseline: Row) -> list[str]:
@@ -49,9 +59,8 @@ def as_html(evaluation: Evaluation, sources: Sequence[str], references: Sequence
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("nc.evaluation", "."), autoescape=True, trim_blocks=True
     )
-    first = evaluation.tables[0]
-    baseline, featured = first.rows[0], _featured(first)
-    sentences = zip(sources, references, baseline.translations, featured.translations, strict=True)
+    baseline, (table, best) = evaluation.tables[0].rows[0], _best(evaluation)
+    sentences = zip(sources, references, baseline.translations, best.translations, strict=True)
     changes = [
         (number, clean(source), clean(reference), *_marked(before, after))
         for number, (source, reference, before, after) in enumerate(sentences, 1)
@@ -64,7 +73,9 @@ def as_html(evaluation: Evaluation, sources: Sequence[str], references: Sequence
         notes=_notes(evaluation),
         figures=[(caption, Markup(svg)) for caption, svg in plots.figures(evaluation)],
         baseline=baseline,
-        featured=featured,
+        best=best,
+        best_table=table,
+        terms=_TERMS,
         changed=len(changes),
         changes=changes[:_MOST_CHANGES],
     )
@@ -72,15 +83,21 @@ def as_html(evaluation: Evaluation, sources: Sequence[str], references: Sequence
 
 def _notes(evaluation: Evaluation) -> list[str]:
     notes = [f"{metric}: {signature}" for metric, signature in evaluation.signatures.items()]
+    notes.append("gain: BLEU over the first row of the same table")
     notes.append("p: paired bootstrap on BLEU against the table's first row, 1,000 resamples")
     is_tuned = all(row.tuned for table in evaluation.tables for row in table.rows)
     return notes if is_tuned else [*notes, UNTUNED_NOTE]
 
 
-def _featured(table: Table) -> Row:
-    """The paper's full configuration, or else the last one that was run."""
-    run = [row for row in table.rows if row.seconds is not None] or table.rows
-    return next((row for row in run if row.name == "CH+DIR+LM"), run[-1])
+def _best(evaluation: Evaluation) -> tuple[Table, Row]:
+    """The highest BLEU of any row but the first, and its table. An oracle is no contestant."""
+    first, *others = (
+        (table, row)
+        for table in evaluation.tables
+        for row in table.rows
+        if row.translations and row.name != ORACLE
+    )
+    return max(others, key=lambda one: one[1].bleu, default=first)
 
 
 def _marked(before: str, after: str) -> tuple[list[tuple[str, bool]], ...]:

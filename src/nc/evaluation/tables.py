@@ -22,6 +22,7 @@ from nc.system.candidates import scored_lists
 
 log = logging.getLogger(__name__)
 
+ORACLE = "oracle"
 _LANDSCAPE_WEIGHTS = np.linspace(0, 2, 21).round(2).tolist()
 
 Result = TypeVar("Result")
@@ -161,7 +162,7 @@ class Evaluator:
             rows[-1].tuned |= system.config.is_tuned(features.with_file)
             self._map_landscape(features, weights, lists, "the candidates")
         texts = [[one.text for one in offered] or [""] for offered in candidates]
-        rows.append(self._measured("oracle", self._bleu.oracle(texts)))
+        rows.append(self._measured(ORACLE, self._bleu.oracle(texts)))
         self._add(Table("Choosing among the candidates", rows))
 
     def _row(

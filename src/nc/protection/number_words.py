@@ -25,6 +25,7 @@ class NumberWords:
         self._hints = {**months, **self._conventions.number_words}
         self._derived = regex.compile(self._conventions.derivations)
         self.may_count = lru_cache(1 << 16)(self._may_count)
+        self._is_part = lru_cache(1 << 16)(lambda w: w.lower() in self._parts or bool(self.hint(w)))
         self.spellings = lru_cache(4096)(self._spellings)
         self.read, self.hint = (lru_cache(1 << 16)(one) for one in (self._read, self._hint))
 
@@ -33,7 +34,7 @@ class NumberWords:
 
     def may_go_on(self, letters: str, last_word: str) -> bool:
         """Whether `letters`, which end with that word, may be the start of a number."""
-        return last_word.lower() in self._parts or self.hint(last_word) is not None
+        return self._is_part(last_word)
 
     @cached_property
     def _parts(self) -> str:

@@ -15,13 +15,15 @@ class Margins(NamedTuple):
     finished: float  # the leading beam or a finished hypothesis, behind the best finished one
 
     @classmethod
-    def suited(cls, beams: int, is_plain: bool, is_int8: bool = False) -> Self:
+    def suited(cls, beams: int, is_plain: bool, has_lexicon: bool, is_int8: bool) -> Self:
         """Chosen on validation sets. A wider beam is of use only with a wider margin.
 
         The best finished hypothesis may be one that leaves words out, which only the channel model
-        will notice, so its rivals get twice the room. In int8, rounding turns more close choices
-        of a plain search than a narrower margin does.
+        will notice, so its rivals get twice the room, unless a lexicon has counted that already. In
+        int8, rounding turns more close choices of a plain search than a narrower margin does.
         """
+        if has_lexicon:
+            return cls(beam := max(3.0, 0.5 + math.log2(beams)), beam + 0.5)
         beam = max(4.0, 1.5 + math.log2(beams))
         return cls(beam - 1.5 * is_int8, 1.5) if is_plain else cls(beam, 2 * beam)
 

@@ -85,11 +85,6 @@ class Graph:
         gap = self.node("Abs", self.node("Sub", found, [size]))
         self._checks.add(self.node("Gather", [0], gap))  # which looks past a list of one
 
-    def fix_size(self, tensor: Tensor, axis: int) -> None:
-        """Declare that an input's axis keeps its size. Other sizes follow from those."""
-        for one in (one for one in self._graph.input if one.name == self.name(tensor)):
-            one.type.tensor_type.shape.dim[axis].dim_value = tensor.shape[axis]
-
     def name(self, operand: Operand) -> str:
         if operand is None or isinstance(operand, str):
             return operand or ""

@@ -104,8 +104,12 @@ def _pad(graph: Graph, x: Tensor, pad: Sequence[int], mode: str, value: float | 
 def _linear(graph: Graph, x: Tensor, weight: Tensor, bias: Tensor | None = None) -> str:
     if x.dim() == 2:
         return graph.node("Gemm", x, graph.weight(weight), bias, transB=1)
-    product = graph.node("com.microsoft.FusedMatMul", x, graph.weight(weight), transB=1)
-    return product if bias is None else graph.node("Add", product, bias)
+    if bias is None:
+        return graph.node("com.microsoft.FusedMatMul", x, graph.weight(weight), transB=1)
+    rows = graph.node("Flatten", x, axis=x.dim() - 1)  # since only `Gemm` adds a bias on its way
+    product = graph.node("Gemm", rows, graph.weight(weight), bias, transB=1)
+    size = graph.node("Concat", graph.node("Shape", x, end=-1), [len(weight)], axis=0)
+    return graph.node("Reshape", product, size)
 
 
 def _norm(graph: Graph, operator: str, x: Tensor, epsilon: float, *affine: Tensor | None) -> str:
@@ -152,8 +156,9 @@ def _attend(
     if mask not in graph.whole_masks:  # it has to have a row for each query
         size = graph.node("Concat", graph.node("Shape", queries, start=1, end=2), [1], axis=0)
         graph.whole_masks[mask] = graph.node("Expand", mask, size)
-    graph.fix_size(values, 2)  # or else the result's width would be inferred as 0
-    operands = queries, keys, values, graph.whole_masks[mask]
+    # Its width would be inferred as 0 from values of an unknown size.
+    sized = graph.node("Reshape", values, [0, 0, values.shape[2]])
+    operands = queries, keys, sized, graph.whole_masks[mask]
     counts = {"q_num_heads": heads, "kv_num_heads": heads}
     return graph.node("Attention", *operands, is_causal=mask is None, **counts)
 
