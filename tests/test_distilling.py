@@ -1,5 +1,6 @@
 """`distill`, and the greedy search that its students use."""
 
+import copy
 import json
 import shutil
 
@@ -108,3 +109,20 @@ def test_a_teacher_without_an_lm_has_samples_too_and_a_student_takes_one(cli, co
     assert " 0 samples" not in cli(*flags(copied, tmp_path)).err
     student = nc.System.load(tmp_path / "out", lm=copied / "lm.safetensors")
     assert student.decoder().weights.features.keys() == {"direct", "lm"}
+
+
+@pytest.mark.parametrize(("enough", "layers"), [(10**6, 2), (10, 1)])
+def test_a_student_loses_layers_only_with_enough_text(
+    cli, trained, tmp_path, monkeypatch, enough, layers
+):
+    monkeypatch.setattr(distill, "_LINES_FOR_FEWER_LAYERS", enough)
+    monkeypatch.setattr(distill, "_DECODER_LAYERS", 1)
+    config, teacher = SystemConfig.read(trained), tmp_path / "teacher"
+    model = Model.load(shutil.copytree(trained, teacher) / config.models.direct[0])
+    blocks = model.network.decoder.blocks
+    model.network.decoder.blocks = torch.nn.ModuleList([blocks[0], copy.deepcopy(blocks[-1])])
+    model.network.shape = model.network.shape.model_copy(update={"decoder_layers": 2})
+    model.save(teacher / config.models.direct[0])
+    cli(*flags(teacher, tmp_path), "--text", toy.write_lines(tmp_path / "de", SOURCES))
+    student = Model.load(tmp_path / "out.work/direct/model.safetensors")
+    assert student.network.shape.decoder_layers == layers

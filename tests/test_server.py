@@ -186,15 +186,15 @@ def test_clients_that_ask_again_at_once_share_the_next_batch():
         sizes.append(len(lines))
         return lines
 
-    async def client(queue, turns):
+    async def client(queue, pauses):
         for _ in range(2):
             await queue.translated(translate, [Input("a")])
-            for _ in range(turns):
+            for _ in range(pauses):
                 await asyncio.sleep(0)
 
     async def together():
         queue = Queue()
-        await asyncio.gather(*(client(queue, turns) for turns in (0, 2, 4)))
+        await asyncio.gather(*(client(queue, pauses) for pauses in (0, 2, 4)))
 
     asyncio.run(together())
     assert sizes == [3, 3]
@@ -418,3 +418,35 @@ def test_a_short_request_overtakes_a_long_one_which_ends_when_its_client_leaves(
 def test_a_long_text_gets_what_decode_gives(url, bundled):
     text = " ".join(f"Ich habe {n} Hunde und eine Katze." for n in range(3, 90))
     assert post(url, {"q": text})[1]["translatedText"] == bundled.translate([text])[0].text
+
+
+def test_two_lanes_run_at_once_and_take_turns_with_a_long_request():
+    both, order = threading.Barrier(2, timeout=10), []
+
+    def short(lines):
+        both.wait()
+        order.append((len(lines), turns.own_cores(4)))
+        return lines
+
+    def long(lines):
+        for _ in range(3):
+            with turns.own_turn():
+                order.append("long")
+                time.sleep(0.05)
+        return lines
+
+    async def client(queue):
+        while order.count("long") < 2:
+            await queue.translated(short, [Input("a")])
+
+    async def together():
+        queue = Queue(lanes=2)
+        await asyncio.gather(*(queue.translated(short, [Input("a")]) for _ in range(10)))
+        assert order == [(5, 2), (5, 2)]
+        both.wait = lambda: time.sleep(0.01)
+        clients = (client(queue) for _ in range(10))
+        await asyncio.gather(queue.translated(long, [Input("a" * 1000)]), *clients)
+
+    asyncio.run(asyncio.wait_for(together(), 20))
+    first, second, _ = (i for i, one in enumerate(order) if one == "long")
+    assert 1 <= second - first - 1 <= 2

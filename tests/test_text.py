@@ -3,7 +3,9 @@ import errno
 import gzip
 import lzma
 import re
+import tracemalloc
 import unicodedata
+from collections import Counter
 
 import pytest
 import toy
@@ -14,7 +16,7 @@ import nc
 from nc import limits
 from nc.protection.sentences import shortened
 from nc.text.batches import by_length
-from nc.text.lines import clean, open_output, read_aligned, read_lines
+from nc.text.lines import clean, lines_or_none, open_output, read_aligned, read_lines
 from nc.text.vocabulary import EOS, Vocabulary
 
 LINES = ["Schöne Grüße", "", "bis bald"]
@@ -160,3 +162,15 @@ def test_batches_hold_each_sentence_once_and_keep_to_their_size(lengths, tokens)
     batches = list(by_length(lengths, tokens))
     assert sorted(i for batch in batches for i in batch) == list(range(len(lengths)))
     assert all(len(b) == 1 or len(b) * max(lengths[i] for i in b) <= tokens for b in batches)
+
+
+def test_a_file_with_returns_alone_is_streamed(tmp_path):
+    (path := tmp_path / "old").write_bytes(
+        (b"abc def" * 100 + b"\r") * 20_000 + b"x" * 500_000 + b"\rend"
+    )
+    tracemalloc.start()
+    counts = Counter(lines_or_none(path))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert counts == {"abc def" * 100: 20_000, None: 1, "end": 1}
+    assert peak < path.stat().st_size / 2

@@ -6,7 +6,6 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from contextvars import ContextVar
 from typing import Any, Self, TypeVar
 
 import numpy as np
@@ -40,7 +39,6 @@ _SCORED_TOKENS = 16_384
 _FEWEST_TO_SHARE = 4  # sentences for each worker
 _FEW_ITEMS = 64  # for each worker
 _FIRST_PROCESS = os.getpid()
-_has_one_core = ContextVar("has_one_core", default=False)
 
 
 class Backend:
@@ -64,6 +62,11 @@ class Backend:
     def is_narrow(self) -> bool:
         """Whether a few sentences' operations are too small to share out among threads."""
         return self._widest <= _NARROW
+
+    @property
+    def lanes(self) -> int:
+        """How many small batches are best run at once."""
+        return min(self.threads, self.most_workers) if self.is_narrow else 1
 
     @property
     def tokens_at_once(self) -> int:
@@ -189,7 +192,7 @@ class Backend:
         """
         tokens = tokens or max(_SCORED_TOKENS, 8 * self.tokens_at_once)
         tokens = max(1, tokens // _TURNS_A_BATCH) if turns.takes_turns() else tokens
-        cores = 1 if _has_one_core.get() else self.threads
+        cores = turns.own_cores(self.threads)
         workers = min(cores, self.most_workers)
         if workers > 1:
             tokens = min(tokens, max(tokens // 4, int(lengths.sum()) // (2 * workers)))
@@ -218,14 +221,13 @@ class Backend:
 
         Their batches are too small to share out, and one share's Python overlaps another's models.
         """
-        count = min(self.threads, self.most_workers, len(items) // _FEWEST_TO_SHARE)
-        is_few = len(items) <= _FEW_ITEMS * count and self.is_narrow
-        if count < 2 or not is_few or turns.takes_turns() or _has_one_core.get():
+        count = min(turns.own_cores(self.lanes), len(items) // _FEWEST_TO_SHARE)
+        if count < 2 or len(items) > _FEW_ITEMS * count or turns.takes_turns():
             return work(items)
 
         def run(first: int) -> list[Result]:
-            _has_one_core.set(True)
-            return work(items[first::count])
+            with turns.on_share_of_cores(0):
+                return work(items[first::count])
 
         with _workers(count, 1) as mapped:
             shares = list(mapped(run, range(count)))

@@ -49,7 +49,7 @@ def distill(
     valid_pairs
         Both sides in one file.
     decoder_layers
-        The student's. By default 2, but a wide model on a CPU keeps all of its own.
+        The student's. By default 2 if there is much text, and else as many as the teacher's.
     keep_channel
         Keep the channel model, for confidence, second chances and --reverse. It costs speed.
     recipe

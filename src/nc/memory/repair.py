@@ -75,48 +75,32 @@ class Repairer:
         if len(changes) > len(dict(changes)):
             return None
 
-        def replaced(code: str) -> str | None:
-            """What takes the place of the first placeable that is spelled so."""
-            for i, old in left.items():
-                if code in (old.target, old.source):
-                    del left[i]
-                    if i not in new:
-                        return ""
-                    if new[i].is_item or new[i].source != old.source:
-                        # Where the translator kept the source's spelling, so do we.
-                        return (
-                            new[i].written
-                            if code == old.target or new[i].is_item
-                            else new[i].source
-                        )
-                    return code
-            return None
+        changed = {i for i, old in left.items() if i not in new or new[i].source != old.source}
+        moved = changed | {i for i, one in new.items() if one.is_item}
+        outdated = {spelling for i in changed for spelling in left[i][:2]}
 
-        changed = {
-            one
-            for i, old in left.items()
-            if i not in new or new[i].source != old.source
-            for one in old[:2]
-        }
+        def replaced(code: str, is_item: bool) -> str | None:
+            """What takes the place of the first placeable that is spelled so."""
+            i = next((i for i, old in left.items() if code in old[:2]), None)
+            if i is None:  # the translation has it once more than the source, or a tag of its own
+                return None if code in outdated or (is_item and code[0] == "<") else code
+            old = left.pop(i)
+            if i not in new or i not in moved:
+                return code * (i in new)
+            # Where the translator kept the source's spelling, so do we.
+            return new[i].written if code == old.target or new[i].is_item else new[i].source
+
         spellings = sorted({one for old in left.values() for one in old[:2] if one}, key=len)[::-1]
-        pattern, pieces = re.compile("|".join(map(_whole, spellings)) or "(?!)"), []
+        pattern = re.compile(f"({'|'.join(map(_whole, spellings)) or '(?!)'})")
+        pieces: list[str | None] = []
         for piece in self._read(unit.target).pieces:
-            position, code = 0, str(piece)
             if isinstance(piece, Item):
-                if (written := replaced(code)) is None and (code[0] == "<" or code in changed):
-                    return None  # a tag that the source doesn't have
-                pieces.append(code if written is None else written)
-                continue
-            for found in pattern.finditer(code):
-                if (written := replaced(found[0])) is None and found[0] in changed:
-                    return None  # it is there once more than in the source
-                pieces += [code[position : found.start()], found[0] if written is None else written]
-                position = found.end()
-            pieces.append(code[position:])
-        is_lost = (
-            i not in new or new[i].is_item or new[i].source != old.source for i, old in left.items()
-        )
-        return None if any(is_lost) else "".join(pieces).strip()
+                pieces.append(replaced(piece.code, True))
+            else:
+                parts = enumerate(pattern.split(piece))
+                pieces += [replaced(part, False) if i % 2 else part for i, part in parts]
+        is_lost = None in pieces or not moved.isdisjoint(left)
+        return None if is_lost else "".join(filter(None, pieces)).strip()
 
     def _may_replace(self, old: Placeable, new: Placeable, translation: str) -> bool:
         """Unless the translation's words depend on which it is."""

@@ -9,7 +9,7 @@ from nc.errors import not_a_number
 from nc.search.beam import BeamSearch, Finished
 from nc.search.greedy import GreedySearch
 
-_DROPPED_SHARE = 6  # dropping sentences copies the caches, so it waits until one in six is done
+_DROPPED_SHARE = 4  # dropping sentences copies the caches, so it waits until one in four is done
 _SLOTS_BETWEEN_COMPACTIONS = 100
 
 Search = BeamSearch | GreedySearch

@@ -80,7 +80,8 @@ def application(
 class _Api:
     def __init__(self, directions: Directions, access: Access, suggestions: Suggestions | None):
         self._directions, self._access, self._suggestions = directions, access, suggestions
-        self._queue, self._downloads = Queue(), Downloads()
+        lanes = min(one.system.models.backend.lanes for one in directions.pairs.values())
+        self._queue, self._downloads = Queue(lanes), Downloads()
 
     async def translate(self, request: Request) -> Any:
         async with self._access.fields(request) as fields:

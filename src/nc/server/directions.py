@@ -103,6 +103,8 @@ class Directions:
 
     def code(self, asked: str) -> str:
         """The served language. It has to have the script, and any region has to be the same."""
+        if asked in self.codes:
+            return asked
         wanted = Language.named(asked)
 
         def fits(code: str) -> bool:
@@ -110,7 +112,7 @@ class Directions:
             is_same = own.is_known and (own.code, own.script) == (wanted.code, wanted.script)
             return is_same and len({own.territory, wanted.territory} - {None}) < 2
 
-        exact = (code for code in self.codes if code in (asked, code_of(asked)))
+        exact = (code for code in self.codes if code == code_of(asked))
         if not (found := [*exact, *filter(fits, self.codes)]):
             raise self._refusal(asked)
         return found[0]

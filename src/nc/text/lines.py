@@ -10,6 +10,7 @@ import threading
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import IO, Any, NamedTuple, TypeVar
 
@@ -85,21 +86,18 @@ def lines_or_none(source: Path | Readable, encoding: str = "utf-8") -> Iterator[
         "".encode(codecs.lookup(encoding).name)
     except LookupError:
         raise Error(f"unknown encoding {encoding!r}") from None
-    (name, opened), number, line = (
-        Readable.of(source) if isinstance(source, Path) else source,
-        0,
-        "",
-    )
+    name, opened = Readable.of(source) if isinstance(source, Path) else source
+    number, line = 0, ""
     with opened() as raw:
-        file: IO[str] = io.TextIOWrapper(raw, encoding, errors="surrogateescape", newline="\n")
+        file = io.TextIOWrapper(raw, encoding, errors="surrogateescape", newline="\n")
+        pieces: Iterator[str] = iter(partial(file.readline, limits.LINE_CHARACTERS + 2), "")
         try:
-            while line := file.readline(limits.LINE_CHARACTERS + 2):
+            while line := next(pieces, ""):
+                if number == 0 and "\r" in line.rstrip("\r") and not line.endswith("\n"):
+                    line = next(pieces := _cut_at_returns(itertools.chain([line], pieces)))
                 # NULs in the first line are how UTF-16 looks. Later ones are dirt.
                 if _UNDECODED.search(line) or (number == 0 and "\0" in line):
                     raise UnicodeError
-                if number == 0 and "\r" in line.rstrip("\r") and not line.endswith("\n"):
-                    file = io.StringIO(line + file.read(), newline=None)  # they end in CR alone
-                    continue
                 number += 1
                 text = line.removesuffix("\n").removesuffix("\r")
                 if len(text) <= limits.LINE_CHARACTERS:
@@ -107,7 +105,7 @@ def lines_or_none(source: Path | Readable, encoding: str = "utf-8") -> Iterator[
                     continue
                 yield None
                 while line and not line.endswith("\n"):
-                    line = file.readline(limits.LINE_CHARACTERS)
+                    line = next(pieces, "")
         except UnicodeError:
             raise Error(
                 f"{name}, line {number + 1}: not {encoding} text; name its encoding, such as "
@@ -115,6 +113,18 @@ def lines_or_none(source: Path | Readable, encoding: str = "utf-8") -> Iterator[
             ) from None
         except Exception as error:  # each decompressor has an error type of its own
             raise Error(f"cannot read {name}: {first_line(error)}") from None
+
+
+def _cut_at_returns(pieces: Iterable[str]) -> Iterator[str]:
+    """The same for a file whose lines end in CR alone. A long line still comes in pieces."""
+    rest = ""
+    for piece in pieces:
+        *lines, rest = re.split(r"\r\n?|\n", rest + piece)
+        yield from (f"{line}\n" for line in lines)
+        if len(rest) > limits.LINE_CHARACTERS:
+            yield rest
+            rest = ""
+    yield from filter(None, [rest])
 
 
 def _likely_encoding(line: str, tried: str) -> str:

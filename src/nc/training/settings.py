@@ -14,6 +14,7 @@ Purpose = Literal[
     "fine-tune",  # goes on from this job's own model, with back-translations
     "adapt",
     "distill",
+    "shrink",  # distills into a model that has lost some layers
     "init-from",  # `train`, which has no later step to catch a model that got worse
 ]
 
@@ -49,7 +50,6 @@ class Situation(NamedTuple):
     pace: Pace | None = None
     begun: Mapping[str, Any] = {}  # the settings in its checkpoint
     start_was_augmented: bool = False
-    start_has_lost_layers: bool = False
 
 
 def settings_of(given: Mapping[str, Any], situation: Situation) -> Training:
@@ -60,20 +60,21 @@ def settings_of(given: Mapping[str, Any], situation: Situation) -> Training:
     if start and purpose != "one way":  # a trained model needs a gentler rate, and soon overfits
         chosen |= {"learning_rate": 0.1 / start.width, "warmup": 100}
         chosen |= {"validate_every": 50, "average_steps": 50, "patience": 4}
-    if start and purpose in ("fine-tune", "adapt", "distill"):
+    is_student = purpose in ("distill", "shrink")
+    if start and (is_student or purpose in ("fine-tune", "adapt")):
         lines = corpus.kept.get("train", 0) + 3 * corpus.kept.get("mono", 0)
         steps = min(max(lines // _LINES_FOR_A_STEP, 200), 10_000)
-        is_published = purpose != "fine-tune" and start.width >= WIDE
-        is_published = is_published and not situation.start_has_lost_layers
-        chosen |= {"learning_rate": (0.05 if is_published else 0.3) / start.width, "steps": steps}
+        is_published = purpose in ("adapt", "distill") and start.width >= WIDE
+        is_gentle = is_published or purpose == "distill"
+        chosen |= {"learning_rate": (0.05 if is_gentle else 0.3) / start.width, "steps": steps}
         chosen |= {"validate_every": max(50, steps // _VALIDATIONS)}
         chosen |= {"patience": 10, "average_steps": 100}
         # A CPU has neither the time nor the memory for all of a wide model's weights.
         rank = begun.get("rank", 0) if begun else _RANK * (is_published and device == "cpu")
-        if purpose == "distill":  # its text doesn't exist yet, so its size can't say
+        if is_student:  # its text doesn't exist yet, so its size can't say
             chosen |= {"batch_tokens": 2000 if device == "cpu" else 8000}
         chosen |= _LOW_RANK | {"rank": rank} if given.get("rank", rank) else {}
-    if purpose == "distill":  # a teacher's text is regular, and is to be learned as it is
+    if is_student:  # a teacher's text is regular, and is to be learned as it is
         chosen |= {
             "dropout": min(chosen["dropout"], _LIGHT_DROPOUT),
             "label_smoothing": 0.0,

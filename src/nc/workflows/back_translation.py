@@ -2,29 +2,30 @@
 
 import itertools
 import logging
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 from nc.backends import ranks
 from nc.models.model import outline
 from nc.storage.files import digest, file_digest
-from nc.storage.journal import journal
 from nc.system.api import System
 from nc.system.config import ModelFiles, SystemConfig
-from nc.text.lines import chunks, open_output, read_lines
+from nc.text.lines import chunks, read_lines
 from nc.text.vocabulary import UNK
 from nc.workflows.job import Job, Request
 from nc.workflows.plan import Allowance, DecodingCost
 from nc.workflows.texts import MOST_REPEATS
 from nc.workflows.training import Trainee
+from nc.workflows.translating import GREEDY, translate_into
 from nc.workflows.validation import is_too_weak
 
 log = logging.getLogger(__name__)
 
 TAG = "¤ "  # lets the model tell the channel's text from real sources (Caswell et al. 2019)
-GREEDY = {"mode": "direct", "beam": 1}
 _LINES_AT_ONCE = 4000
 _ENOUGH_LINES = 40_000  # fewer are translated several times, by sampling
 _MOST_VERSIONS = 3
@@ -66,11 +67,7 @@ class BackTranslate:
             return (line for i, (line,) in numbered if i * lines % available < lines)
 
         for version, file in enumerate(files):
-            if not ranks.total(file.exists() and ranks.rank() == 0)[0]:
-                options = {"sample": True, "seed": version} if version else GREEDY
-                label = f"{version + 1} of {count}"
-                _translate(targets(), lines, reverse().decoder(**options), file, label)
-        ranks.total(0)
+            _translate(targets(), lines, reverse, version, file)
         # Without many real pairs, the model would hardly see a source as users will give it.
         has_many = texts.kept.get("train", 0) * MOST_REPEATS >= lines * count / 2
         tag = TAG * (has_many and UNK not in outline(channel).target.encode([TAG])[0])
@@ -96,22 +93,20 @@ def _versions(lines: int) -> int:
 
 
 def _translate(
-    lines: Iterable[str], total: int, decoder: Callable, output: Path, label: str
+    lines: Iterable[str], total: int, reverse: Callable[[], System], version: int, output: Path
 ) -> None:
+    """The first version is by greedy search, and the others are samples."""
+    options: dict[str, Any] = {"sample": True, "seed": version} if version else GREEDY
+
     def translate(chunk: Sequence[tuple[int, str]]) -> list[str]:
         numbers, texts = [n for n, _ in chunk], [text for _, text in chunk]
         # A line's number picks its sample, so that neither a stop nor the ranks change it.
-        return [one.text for one in decoder(texts, numbers)]
+        return [one.text for one in reverse().decoder(**options)(texts, numbers)]
 
-    if ranks.rank() != 0:
-        list(ranks.sharded(translate, ()))
-        return
-    with journal(output, output.parent.name) as written:
-        done = written.counts.get("lines", 0)
-        numbered = itertools.islice(enumerate(lines), done, None)
-        remaining = chunks(numbered, _LINES_AT_ONCE * ranks.count())
-        for found in ranks.sharded(translate, remaining):
-            written.append(found, {"lines": (done := done + len(found))})
-            log.info("back-translation %s: %d of %d lines", label, done, total)
-        with open_output(output) as file:
-            written.copy_to(file)
+    def rounds(_: Path, counts: Counter[str]) -> Iterator[list[tuple[int, str]]]:
+        numbered = itertools.islice(enumerate(lines), counts["lines"], None)
+        for chunk in chunks(numbered, _LINES_AT_ONCE * ranks.count()):
+            yield chunk
+            log.info("back-translation %d: %d of %d lines", version + 1, counts["lines"], total)
+
+    translate_into(output, output.parent.name, translate, rounds)

@@ -1,7 +1,7 @@
 """`distill`: from any system to a fast one, which learns its translations (Kim and Rush 2016)."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
@@ -17,14 +17,16 @@ from nc.training.settings import WIDE
 from nc.workflows.examining import Examine
 from nc.workflows.general_text import general_sources
 from nc.workflows.job import Job, Request
+from nc.workflows.plan import Allowance, TrainingCost
 from nc.workflows.teaching import Lessons, Teach
 from nc.workflows.texts import Texts
 from nc.workflows.train import vocabularies_of
-from nc.workflows.training import Train, Trainee
+from nc.workflows.training import Train, Trainee, shape_of
 from nc.workflows.workspace import Workspace
 
 MINUTES = 30.0
 _DECODER_LAYERS = 2
+_LINES_FOR_FEWER_LAYERS = 60_000  # of the user's. With less, a lost layer is not made up for
 _TEACHING = 0.9  # its time, relative to the training's
 _FIRST_LINES = 20  # that size the job
 _VALID_A_MINUTE, _MOST_VALID = 20, 500
@@ -47,9 +49,6 @@ def distill(
     shape = outline(direct).network.shape
     if decoder_layers is not None and not 1 <= decoder_layers <= shape.decoder_layers:
         raise Error(f"--decoder-layers is from 1 to the teacher's {shape.decoder_layers}")
-    # A CPU can't teach a wide decoder to do without some of its layers in any reasonable time.
-    is_slow = shape.width >= WIDE and work.sized_for(request.backend.device.type) == "cpu"
-    layers = decoder_layers or (shape.decoder_layers if is_slow else _DECODER_LAYERS)
 
     lessons = Lessons(
         (line for file in text for line in side_or_none(file, config.sides[0], data.encoding)),
@@ -61,9 +60,35 @@ def distill(
     files = [file_digest(path) for path in config.paths(Path()) if path.is_file()]
     inputs = digest((config, files, lessons.fingerprint))
     job = Job(request, work, _texts(request, work, config, lessons, inputs), config)
-    student = Trainee("direct", "distill", _start(work, direct, layers), ("taught", "sampled"))
+    student = Trainee("direct", "distill", direct, ("taught", "sampled"))
     examine = Examine(teacher, student, keeps_channel, has_references=bool(data.valid))
-    job.carry_out([Teach(lessons, inputs, _TEACHING), Train([student]), examine])
+    job.carry_out([Teach(lessons, inputs, _TEACHING), Learn(student, decoder_layers), examine])
+
+
+@dataclass(frozen=True)
+class Learn:
+    """The step that trains the student, whose depth depends on how much it was taught."""
+
+    student: Trainee  # with all its teacher's layers
+    decoder_layers: int | None
+
+    def cost(self, job: Job) -> TrainingCost:
+        return Train([self._with_layers(job, self.decoder_layers)]).cost(job)
+
+    def run(self, job: Job, allowance: Allowance) -> None:
+        texts, width = job.texts, shape_of(job, self.student).width
+        lines = texts.prepared("taught").summary.kept["train"] if "taught" in texts else 0
+        # A CPU can't teach a wide decoder to do without some of its layers in any reasonable time.
+        is_slow = width >= WIDE and job.work.sized_for(job.request.backend.device.type) == "cpu"
+        fewer = None if is_slow or lines < _LINES_FOR_FEWER_LAYERS else _DECODER_LAYERS
+        Train([self._with_layers(job, self.decoder_layers or fewer)]).run(job, allowance)
+
+    def _with_layers(self, job: Job, layers: int | None) -> Trainee:
+        direct = self.student.start
+        assert isinstance(direct, Path)
+        if not layers or layers >= outline(direct).network.shape.decoder_layers:
+            return self.student
+        return replace(self.student, purpose="shrink", start=_start(job.work, direct, layers))
 
 
 def _texts(
@@ -95,8 +120,7 @@ def _texts(
 
 def _start(work: Workspace, direct: Path, layers: int) -> Path:
     """The teacher's direct model with that many decoder layers, evenly spaced from its first."""
-    if layers >= (shape := outline(direct).network.shape).decoder_layers:
-        return direct
+    shape = outline(direct).network.shape
     file = work.folder.resolve() / f"start-{digest((file_digest(direct), layers))}.safetensors"
     with exclusive(file.with_suffix(".lock")):
         if not file.exists():

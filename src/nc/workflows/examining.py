@@ -9,13 +9,14 @@ from typing import Any, NamedTuple
 from nc.models.model import outline
 from nc.selection.features import FeatureSet
 from nc.storage.files import file_digest
+from nc.system.api import System
 from nc.system.config import ModelFiles, SystemConfig
 from nc.training.settings import WIDE
-from nc.workflows.back_translation import GREEDY
 from nc.workflows.card import publish_with_card
 from nc.workflows.job import Job
 from nc.workflows.plan import Allowance, DecodingCost
 from nc.workflows.training import Trainee
+from nc.workflows.translating import GREEDY
 from nc.workflows.validation import FEWEST_LINES, MOST_LINES, ValidationSet, markdown_table
 
 log = logging.getLogger(__name__)
@@ -60,25 +61,30 @@ class Examine:
     def _chosen(self, job: Job, allowance: Allowance) -> dict[str, Any]:
         valid = ValidationSet.of(job, allowance.lines or FEWEST_LINES)
 
-        def measured(name: str, config: SystemConfig, **options: Any) -> Result:
-            decoder = job.request.load(config).decoder(**options)
+        def measured(name: str, system: System, **options: Any) -> Result:
+            decoder = system.decoder(**options)
             decoder(valid.sources[:_WARM_UP])
             started = time.perf_counter()
             texts = [one.text for one in decoder(valid.sources)]
             speed = len(texts) / (time.perf_counter() - started)
-            return Result(name, valid.bleu.of_texts(texts), speed, config)
+            return Result(name, valid.bleu.of_texts(texts), speed, system.config)
 
         student = self._fast(job.config, str(self.student.result(job.work)))
+        load = job.request.load
+        teacher = load(job.config)
         results = [
-            measured("the teacher", job.config),
-            measured("its plain beam search", job.config, mode="direct"),
-            greedy := measured("its greedy search", self._untaught(job.config)),
-            best := measured("the student", student),
+            measured("the teacher", teacher),
+            measured("its plain beam search", teacher, mode="direct"),
+        ]
+        del teacher
+        results += [
+            greedy := measured("its greedy search", load(self._untaught(job.config))),
+            best := measured("the student", load(student)),
         ]
         is_narrow = outline(Path(student.models.direct[0])).network.shape.width < WIDE
         if is_narrow and job.request.backend.device.type == "cpu":
             in_int8 = student.model_copy(update={"precision": "int8"})
-            results.append(rounded := measured("the student in int8", in_int8))
+            results.append(rounded := measured("the student in int8", load(in_int8)))
             best = rounded if rounded.bleu >= best.bleu - _INT8_MAY_LOSE else best
         if best.bleu < greedy.bleu:
             log.warning("the student is worse than its teacher's greedy search: give more minutes")

@@ -14,9 +14,9 @@ from nc.system.api import System
 from nc.text.lines import clean
 from nc.text.splitting import sentences_of
 from nc.text.vocabulary import zipf_ids
-from nc.workflows.back_translation import GREEDY
 from nc.workflows.job import Job
 from nc.workflows.plan import Allowance, DecodingCost
+from nc.workflows.translating import GREEDY
 
 _LINES, _FEWEST = 8000, 100
 _VALID_SHARE, _MOST_VALID = 5, 500

@@ -5,8 +5,10 @@ import json
 import logging
 import random
 import time
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 from nc.backends import ranks
@@ -14,14 +16,13 @@ from nc.corpus.checks import refuse_language
 from nc.corpus.filtering import Row
 from nc.selection.confidence import DOUBTFUL_BELOW
 from nc.storage.files import digest
-from nc.storage.journal import journal
 from nc.system.api import System
-from nc.text.lines import clean, open_output, read_lines
-from nc.workflows.back_translation import GREEDY
+from nc.text.lines import clean, read_lines
 from nc.workflows.general_text import general_sources
 from nc.workflows.job import Job
 from nc.workflows.plan import Allowance, TrainingCost
 from nc.workflows.texts import Name
+from nc.workflows.translating import GREEDY, translate_into
 
 log = logging.getLogger(__name__)
 
@@ -69,9 +70,7 @@ class Teach:
 
     def run(self, job: Job, allowance: Allowance) -> None:
         file = job.work.folder / f"taught-{digest((self.inputs, job.request.minutes))}.jsonl"
-        if not ranks.total(file.exists() and ranks.rank() == 0)[0]:
-            self._translate(job, 60 * allowance.minutes, file)
-        ranks.total(0)
+        self._translate(job, 60 * allowance.minutes, file)
         rows = list(map(json.loads, read_lines(file)))
         confidences = sorted((row[-1] for row in rows), reverse=True)
         least = min([DOUBTFUL_BELOW, *confidences[int(_LEAST_KEPT * len(rows)) :][:1]])
@@ -91,47 +90,35 @@ class Teach:
         log.info("%s", job.texts.notes[-1])
 
     def _translate(self, job: Job, seconds: float, file: Path) -> None:
-        teacher = job.request.load(job.config)
-        decoder = teacher.decoder()
+        teacher = cache(lambda: job.request.load(job.config))
 
         def translate(chunk: Sequence[tuple[Name, str]]) -> list[str]:
-            found = zip(chunk, decoder([source for _, source in chunk]), strict=True)
+            found = zip(chunk, teacher().translate([source for _, source in chunk]), strict=True)
             return [json.dumps([*row, one.text, one.confidence or 0]) for row, one in found]
 
-        if ranks.rank() != 0:
-            list(ranks.sharded(translate, ()))
-            return
-        with journal(file, file.name) as written:
-            counts = {"given": 0, "rounds": 0, "lines": 0, "milliseconds": 0} | written.counts
+        def rounds(written: Path, counts: Counter[str]) -> Iterator[list[tuple[Name, str]]]:
             seen = {source for source, _ in job.texts.rows("valid")}
-            seen.update(json.loads(line)[1] for line in read_lines(written.path))
-            started = time.monotonic() - counts["milliseconds"] / 1000
-
-            def rounds() -> Iterator[list[tuple[Name, str]]]:
-                barren = 0
-                while (spent := time.monotonic() - started) < seconds or not counts["lines"]:
-                    size = min(_ROUND_SECONDS, seconds - spent) * counts["lines"] / spent
-                    size = int(min(max(size, _FIRST_ROUND), _LARGEST_ROUND * ranks.count()))
-                    first, counts["rounds"] = counts["given"], counts["rounds"] + 1
-                    counts["given"] = min(first + round(size * (1 - _SAMPLED)), len(self.lessons))
-                    given = self.lessons.sources(teacher, first, counts["given"])
-                    sampled = general_sources(teacher, size - len(given), counts["rounds"])
-                    kinds: dict[str, Name] = dict.fromkeys(sampled, "sampled")
-                    kinds |= dict.fromkeys(given, "taught")
-                    new = [(name, one) for one, name in kinds.items() if one not in seen]
-                    seen.update(kinds)
-                    if (barren := 0 if new or given else barren + 1) > _BARREN_ROUNDS:
-                        return
-                    yield from filter(None, [new])
-
-            for found in ranks.sharded(translate, rounds()):
-                counts["lines"] += len(found)
-                counts["milliseconds"] = round(1000 * (time.monotonic() - started))
-                written.append(found, dict(counts))
-                left = max(0, seconds - counts["milliseconds"] / 1000)
+            seen.update(json.loads(line)[1] for line in read_lines(written))
+            started, barren = time.monotonic() - counts["milliseconds"] / 1000, 0
+            while (spent := time.monotonic() - started) < seconds or not counts["lines"]:
+                size = min(_ROUND_SECONDS, seconds - spent) * counts["lines"] / max(spent, 1e-3)
+                size = int(min(max(size, _FIRST_ROUND), _LARGEST_ROUND * ranks.count()))
+                first, counts["rounds"] = counts["given"], counts["rounds"] + 1
+                counts["given"] = min(first + round(size * (1 - _SAMPLED)), len(self.lessons))
+                counts["milliseconds"] = round(1000 * spent)
+                given = self.lessons.sources(teacher(), first, counts["given"])
+                sampled = general_sources(teacher(), size - len(given), counts["rounds"])
+                kinds: dict[str, Name] = dict.fromkeys(sampled, "sampled")
+                kinds |= dict.fromkeys(given, "taught")
+                new = [(name, one) for one, name in kinds.items() if one not in seen]
+                seen.update(kinds)
+                if (barren := 0 if new or given else barren + 1) > _BARREN_ROUNDS:
+                    return
+                yield from filter(None, [new])
+                left = max(0, seconds - (time.monotonic() - started))
                 log.info("the teacher has translated %d lines, %.0f s left", counts["lines"], left)
-            with open_output(file) as output:
-                written.copy_to(output)
+
+        translate_into(file, file.name, translate, rounds)
 
 
 def _shuffled(lines: Iterable[str | None]) -> list[str]:

@@ -113,7 +113,6 @@ def _run(job: Job, trainee: Trainee, pace: Pace | None = None) -> Run:
     situation = Situation(
         *(own.summary, device, trainee.purpose, shape, pace, begun if is_same else {}),
         start_was_augmented=bool(model and (model.signs or model.placeholders)),
-        start_has_lost_layers=isinstance(start, Path) and start.is_relative_to(folder.parent),
     )
     settings = settings_of(
         job.request.recipe.given(trainee.name) | {**job.request.overrides}, situation
