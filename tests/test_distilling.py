@@ -11,6 +11,7 @@ import toy
 import nc
 from nc.models.model import Model
 from nc.search.greedy import GreedySearch
+from nc.storage import tensor_file
 from nc.storage.journal import Journal
 from nc.system.config import BUNDLED, SystemConfig
 from nc.workflows import distill
@@ -69,6 +70,7 @@ def test_a_student_that_is_worse_than_greedy_search_is_not_kept(cli, trained, tm
         (one / "direct.safetensors").read_bytes() for one in (tmp_path / "out", trained)
     )
     assert own == teachers
+    assert "is not kept" in (tmp_path / "out/card.md").read_text()
 
 
 def test_a_student_starts_from_its_teachers_first_and_last_layers(tmp_path):
@@ -126,3 +128,16 @@ def test_a_student_loses_layers_only_with_enough_text(
     cli(*flags(teacher, tmp_path), "--text", toy.write_lines(tmp_path / "de", SOURCES))
     student = Model.load(tmp_path / "out.work/direct/model.safetensors")
     assert student.network.shape.decoder_layers == layers
+
+
+def test_a_student_of_samples_is_averaged_with_its_teacher(cli, trained, tmp_path):
+    for _ in range(2):  # the same command again must not average twice
+        cli(*flags(trained, tmp_path))
+    run = tmp_path / "out.work/direct"
+    learned = tensor_file.read(run / "checkpoint.safetensors", "checkpoint")[1]["best/tokens.table"]
+    own, teachers = (
+        Model.load(one).network.tokens.table
+        for one in (run / "model.safetensors", trained / "direct.safetensors")
+    )
+    assert not torch.equal(learned, teachers)
+    torch.testing.assert_close(own, (learned + teachers) / 2)

@@ -189,7 +189,9 @@ def test_tune_then_evaluate(cli, copied, data, tmp_path):
     assert [row["name"] for row in reranking["rows"]] == [*paper, "CH+DIR ENS+RL+LM"]
     assert "CH+DIR+LM unnormalised" in [row["name"] for row in online["rows"]]
     assert all(row["bleu"] > 80 for row in online["rows"])
-    assert (tmp_path / "report.html").read_text("utf-8").count("<svg") == 3
+    page = (tmp_path / "report.html").read_text("utf-8")
+    assert page.count("<svg") == 3
+    assert ("<dt>lenpen</dt>" in page, "<dt>oracle</dt>" in page) == (True, False)
 
     without_lm = SystemConfig.read(copied).with_model("lm", "new.safetensors").weights
     assert without_lm.keys() == {name for name in weights if "LM" not in name}

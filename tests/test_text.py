@@ -173,4 +173,6 @@ def test_a_file_with_returns_alone_is_streamed(tmp_path):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert counts == {"abc def" * 100: 20_000, None: 1, "end": 1}
+    path.with_name("blank").write_bytes(b"a\r\r\r")
+    assert list(lines_or_none(path.with_name("blank"))) == ["a", "", ""]
     assert peak < path.stat().st_size / 2

@@ -110,11 +110,11 @@ def evaluate(
             evaluator.add_reranking(size)
 
     evaluation = evaluator.evaluation
-    print(as_text(evaluation))
     out.mkdir(parents=True, exist_ok=True)
     write_atomically(
         out / "results.json",
         json.dumps(dataclasses.asdict(evaluation), ensure_ascii=False, indent=1),
     )
     write_atomically(out / "report.html", as_html(evaluation, sources, references[0]))
+    print(as_text(evaluation))  # last, since a closed pipe ends the command
     log.info("wrote %s and results.json", out / "report.html")

@@ -1,6 +1,7 @@
 """An evaluation as text for a terminal, and as one self-contained web page."""
 
 import difflib
+import re
 from collections.abc import Sequence
 
 import jinja2
@@ -66,6 +67,8 @@ def as_html(evaluation: Evaluation, sources: Sequence[str], references: Sequence
         for number, (source, reference, before, after) in enumerate(sentences, 1)
         if before != after
     ]
+    rows = [row for one in evaluation.tables for row in one.rows]
+    used = {word for row in rows for word in (*re.findall(r"\w+", row.name), *row.weights)}
     return environment.get_template("report.html").render(
         evaluation=evaluation,
         headings=HEADINGS,
@@ -75,7 +78,7 @@ def as_html(evaluation: Evaluation, sources: Sequence[str], references: Sequence
         baseline=baseline,
         best=best,
         best_table=table,
-        terms=_TERMS,
+        terms={term: meaning for term, meaning in _TERMS.items() if term in used},
         changed=len(changes),
         changes=changes[:_MOST_CHANGES],
     )

@@ -93,7 +93,7 @@ def lines_or_none(source: Path | Readable, encoding: str = "utf-8") -> Iterator[
         pieces: Iterator[str] = iter(partial(file.readline, limits.LINE_CHARACTERS + 2), "")
         try:
             while line := next(pieces, ""):
-                if number == 0 and "\r" in line.rstrip("\r") and not line.endswith("\n"):
+                if number == 0 and "\r" in line[:-1] and not line.endswith("\n"):
                     line = next(pieces := _cut_at_returns(itertools.chain([line], pieces)))
                 # NULs in the first line are how UTF-16 looks. Later ones are dirt.
                 if _UNDECODED.search(line) or (number == 0 and "\0" in line):

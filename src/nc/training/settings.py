@@ -26,7 +26,7 @@ _OPTIMISATION: dict[Preset, tuple[float, int, int]] = {
     "base": (1e-3, 4000, 16_000),
     "big": (7e-4, 4000, 16_000),
 }
-_RANK, _LOW_RANK = 16, {"learning_rate": 1e-3, "batch_tokens": 512, "dropout": 0.05, "warmup": 30}
+_RANK, _LOW_RANK = 16, {"batch_tokens": 512, "dropout": 0.05, "warmup": 30}
 _LINES_FOR_A_STEP = 40  # of fine-tuning
 _VALIDATIONS = 20
 _STEPS_FOR_A_VALIDATED_BATCH = 7  # so that validating takes a twentieth of a budget at most
@@ -73,7 +73,8 @@ def settings_of(given: Mapping[str, Any], situation: Situation) -> Training:
         rank = begun.get("rank", 0) if begun else _RANK * (is_published and device == "cpu")
         if is_student:  # its text doesn't exist yet, so its size can't say
             chosen |= {"batch_tokens": 2000 if device == "cpu" else 8000}
-        chosen |= _LOW_RANK | {"rank": rank} if given.get("rank", rank) else {}
+        if given.get("rank", rank):
+            chosen |= _LOW_RANK | {"rank": rank, "learning_rate": 2e-4 if is_student else 1e-3}
     if is_student:  # a teacher's text is regular, and is to be learned as it is
         chosen |= {
             "dropout": min(chosen["dropout"], _LIGHT_DROPOUT),

@@ -22,7 +22,7 @@ def publish_with_card(
     paragraphs = [
         f"# {config.source_language} to {config.target_language}",
         f"A noisy-channel system, {made}.",
-        f"Budget: {f'{minutes:g} minutes' if minutes else 'none'}.",
+        f"Budget: {f'{minutes:g} min' if minutes else 'none'}.",
         *(f"{note.capitalize()}." for note in job.texts.notes),
         *results,
     ]

@@ -8,13 +8,14 @@ from pathlib import Path
 import numpy as np
 from torch import nn
 
+from nc.backends import ranks
 from nc.corpus.formats import side_or_none
 from nc.errors import Error
 from nc.models.model import Model, outline
 from nc.storage.files import digest, exclusive, file_digest
 from nc.system.config import SystemConfig
 from nc.training.settings import WIDE
-from nc.workflows.examining import Examine
+from nc.workflows.examining import FEWEST_TO_JUDGE, Examine
 from nc.workflows.general_text import general_sources
 from nc.workflows.job import Job, Request
 from nc.workflows.plan import Allowance, TrainingCost
@@ -77,11 +78,17 @@ class Learn:
 
     def run(self, job: Job, allowance: Allowance) -> None:
         texts, width = job.texts, shape_of(job, self.student).width
-        lines = texts.prepared("taught").summary.kept["train"] if "taught" in texts else 0
+        lines, samples = (
+            texts.prepared(name).summary.kept["train"] if name in texts else 0
+            for name in self.student.texts
+        )
         # A CPU can't teach a wide decoder to do without some of its layers in any reasonable time.
         is_slow = width >= WIDE and job.work.sized_for(job.request.backend.device.type) == "cpu"
         fewer = None if is_slow or lines < _LINES_FOR_FEWER_LAYERS else _DECODER_LAYERS
-        Train([self._with_layers(job, self.decoder_layers or fewer)]).run(job, allowance)
+        trainee = self._with_layers(job, self.decoder_layers or fewer)
+        Train([trainee]).run(job, allowance)
+        if trainee == self.student and samples > lines and ranks.rank() == 0:
+            _average(trainee.result(job.work), Path(job.config.models.direct[0]))
 
     def _with_layers(self, job: Job, layers: int | None) -> Trainee:
         direct = self.student.start
@@ -96,8 +103,8 @@ def _texts(
 ) -> Texts:
     """A few of the teacher's translations, and more to validate on unless the user has pairs."""
     data = request.recipe.data
-    valid = 0 if data.valid else min(_MOST_VALID, round(_VALID_A_MINUTE * (request.minutes or 0)))
-    count = _FIRST_LINES + valid
+    valid = min(_MOST_VALID, max(FEWEST_TO_JUDGE, round(_VALID_A_MINUTE * (request.minutes or 0))))
+    count = _FIRST_LINES + valid * (not data.valid)
 
     @cache
     def pairs() -> list[tuple[str, str]]:
@@ -116,6 +123,14 @@ def _texts(
     }
     recipe = request.recipe.model_copy(update={"data": data.model_copy(update=changes)})
     return Texts(recipe, work, vocabularies_of(outline(Path(config.models.direct[0])), "direct"))
+
+
+def _average(student: Path, teacher: Path) -> None:
+    """Move a student halfway back to its teacher, since samples lack much that real text has."""
+    model, theirs = Model.load(student), Model.load(teacher).network.state_dict()
+    for name, weight in model.network.state_dict().items():
+        weight.lerp_(theirs[name].to(weight.dtype), 0.5)
+    model.save(student)
 
 
 def _start(work: Workspace, direct: Path, layers: int) -> Path:

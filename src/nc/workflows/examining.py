@@ -17,13 +17,15 @@ from nc.workflows.job import Job
 from nc.workflows.plan import Allowance, DecodingCost
 from nc.workflows.training import Trainee
 from nc.workflows.translating import GREEDY
-from nc.workflows.validation import FEWEST_LINES, MOST_LINES, ValidationSet, markdown_table
+from nc.workflows.validation import MOST_LINES, ValidationSet, markdown_table
 
 log = logging.getLogger(__name__)
 
+FEWEST_TO_JUDGE = 100  # lines: on fewer, a poor student may win by luck
 _WITH_CHANNEL = {"beam": 1, "k2": 2}
 _INT8_MAY_LOSE = 0.3  # BLEU
 _WARM_UP = 20  # lines
+_NO_STUDENT = "the greedy search of another, whose student was worse and is not kept"
 _AGAINST_THE_TEACHER = (
     "With no validation text, the references are the teacher's own translations, "
     "so BLEU says how near to those each search comes."
@@ -46,7 +48,7 @@ class Examine:
 
     def cost(self, job: Job) -> DecodingCost:
         lines = min(job.texts.kept["valid"], MOST_LINES)
-        return DecodingCost("measure on {} lines", lines, FEWEST_LINES, 0.08, 12.0, 0.01)
+        return DecodingCost("measure on {} lines", lines, FEWEST_TO_JUDGE, 0.08, 12.0, 0.01)
 
     def run(self, job: Job, allowance: Allowance) -> None:
         student = file_digest(self.student.result(job.work))
@@ -55,11 +57,13 @@ class Examine:
         paragraphs = [f"On the validation set:\n\n{chosen['table']}"]
         paragraphs += [_AGAINST_THE_TEACHER] * (not self.has_references)
         config = SystemConfig.parse(chosen["config"])
-        publish_with_card(job, config, "distilled from another", paragraphs, self.teacher)
+        is_student = config.models.direct == (str(self.student.result(job.work)),)
+        made = "distilled from another" if is_student else _NO_STUDENT
+        publish_with_card(job, config, made, paragraphs, self.teacher)
         log.info("%s", "\n".join(paragraphs))
 
     def _chosen(self, job: Job, allowance: Allowance) -> dict[str, Any]:
-        valid = ValidationSet.of(job, allowance.lines or FEWEST_LINES)
+        valid = ValidationSet.of(job, allowance.lines or FEWEST_TO_JUDGE)
 
         def measured(name: str, system: System, **options: Any) -> Result:
             decoder = system.decoder(**options)

@@ -107,6 +107,8 @@ class Teach:
                 counts["given"] = min(first + round(size * (1 - _SAMPLED)), len(self.lessons))
                 counts["milliseconds"] = round(1000 * spent)
                 given = self.lessons.sources(teacher(), first, counts["given"])
+                if given and seen.issuperset(given):  # the first ones are for validation
+                    continue
                 sampled = general_sources(teacher(), size - len(given), counts["rounds"])
                 kinds: dict[str, Name] = dict.fromkeys(sampled, "sampled")
                 kinds |= dict.fromkeys(given, "taught")
