@@ -44,15 +44,20 @@ class ModelScorer(Scorer):
         stepper = Stepper.start(
             network, backend, None, backend.cache(network, count, 1, tokens + 1, False)
         )
-        parents = torch.zeros_like(stepper.latest)
-        packing, drawn = backend.packing(parents == 0), parents[:, :0]
-        while drawn.shape[1] < tokens and not (drawn == EOS).any(1).all():
-            log_probs, stepper = stepper.log_probs(packing)
+        drawn, ended = stepper.latest[:, :0], []
+        while drawn.shape[1] < tokens:
+            parents = torch.zeros_like(stepper.latest)
+            log_probs, stepper = stepper.log_probs(backend.packing(parents == 0))
             log_probs[:, vocabulary.never_emitted] = -torch.inf
-            best, offered = log_probs.topk(min(SAMPLED_AMONG, len(vocabulary)))
-            drawn = torch.cat([drawn, offered.gather(1, best.softmax(1).multinomial(1))], 1)
-            stepper = stepper.advance(parents, drawn[:, -1:])
-        return [vocabulary.decode(ids[: ids.index(EOS)]) for ids in drawn.tolist() if EOS in ids]
+            best, offered = log_probs.topk(min(SAMPLED_AMONG, len(vocabulary)), sorted=False)
+            latest = offered.gather(1, best.softmax(1).multinomial(1))
+            ended += drawn[latest[:, 0] == EOS].tolist()
+            state = stepper.advance(parents, latest), torch.cat([drawn, latest], 1)
+            if not len(left := (latest[:, 0] != EOS).nonzero()[:, 0]):
+                break
+            stepper, drawn = backend.select(state, left)
+        # They ended in the order of their lengths, and a caller may take only the first.
+        return [vocabulary.decode(ended[i]) for i in torch.randperm(len(ended)).tolist()]
 
     def _score(self, read: Ragged | None, predicted: Ragged, owners: np.ndarray) -> np.ndarray:
         each = [self._score_with(model, read, predicted, owners) for model in self.models]
