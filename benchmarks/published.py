@@ -21,7 +21,9 @@ Translate = Callable[[list[str]], list[str]]
 
 
 @cache
-def peer(folder: str, prompt: str, is_single: bool, batch: int) -> Translate:
+def peer(
+    folder: str, prompt: str, is_single: bool, batch: int, precision: str = "int8", beam: int = BEAM
+) -> Translate:
     """A worker for each core is its fastest on a file, and all cores together on one sentence."""
     import ctranslate2
     import sentencepiece
@@ -31,12 +33,12 @@ def peer(folder: str, prompt: str, is_single: bool, batch: int) -> Translate:
         "inter_threads": 1 if is_single else cores,
         "intra_threads": cores if is_single else 1,
     }
-    engine = ctranslate2.Translator(folder, compute_type="int8", **threads)
+    engine = ctranslate2.Translator(folder, compute_type=precision, **threads)
     pieces = sentencepiece.SentencePieceProcessor(f"{folder}/spiece.model")
 
     def translate(lines: list[str]) -> list[str]:
         sources = [[*pieces.encode(f"{prompt} {line}", out_type=str), "</s>"] for line in lines]
-        found = engine.translate_batch(sources, beam_size=BEAM, max_batch_size=batch)
+        found = engine.translate_batch(sources, beam_size=beam, max_batch_size=batch)
         return [pieces.decode(one.hypotheses[0]) for one in found]
 
     return translate
@@ -68,11 +70,11 @@ def timed(engine: Callable, how: tuple, lines: list[str], is_single: bool) -> tu
     return seconds, found, int(re.search(r"VmHWM:\s*(\d+)", status)[1]) >> 10
 
 
-def converted(name: str, folder: str) -> None:
+def converted(name: str, folder: str, precision: str) -> None:
     from ctranslate2.converters import TransformersConverter
 
     converter = TransformersConverter(name, copy_files=["spiece.model"])
-    converter.convert(folder, quantization="int8", force=True)
+    converter.convert(folder, quantization=precision, force=True)
 
 
 def main(
@@ -87,7 +89,10 @@ def main(
     batch: int = 16,
     runs: int = 1,
 ) -> None:
-    """`model` and `prompt` are the system's direct model's. `lines` are spread over the text."""
+    """`model` and `prompt` are the system's direct model's. `lines` are spread over the text.
+
+    With a `student`, the ratios are to CTranslate2's float32.
+    """
     sources, references = (one.read_text("utf-8").splitlines() for one in (source, reference))
     sources, references = (one[:: len(one) // lines][:lines] for one in (sources, references))
     plain = json.dumps({"mode": "direct", "beam": BEAM, "protect": False})
@@ -98,7 +103,7 @@ def main(
             return pool.submit(function, *arguments).result()
 
     with tempfile.TemporaryDirectory() as folder:
-        apart(converted, model, folder)
+        apart(converted, model, folder, "float32" if student else "int8")
         rows = {
             "CTranslate2": (peer, (folder, prompt, False, batch), sources, False),
             "plain beam search": (ours, (system, plain), sources, False),
@@ -108,14 +113,21 @@ def main(
             "the default search, one sentence": (ours, (system, "{}"), single, True),
         }
         if student:
-            rows["greedy search"] = (
-                ours,
-                (system, json.dumps({"mode": "direct", "beam": 1})),
-                sources,
-                False,
-            )
-            rows["the student"] = ours, (student, "{}"), sources, False
-            rows["the student, one sentence"] = ours, (student, "{}"), single, True
+            on_a_file, greedy = (folder, prompt, False, batch), '{"mode": "direct", "beam": 1}'
+            rows = {name: row for name, row in rows.items() if not row[-1]} | {
+                "CTranslate2": (peer, (*on_a_file, "float32"), sources, False),
+                "CTranslate2, int8": rows["CTranslate2"],
+                "CTranslate2, greedy, int8": (peer, (*on_a_file, "int8", 1), sources, False),
+                "greedy search": (ours, (system, greedy), sources, False),
+                "the student": (ours, (student, "{}"), sources, False),
+                "CTranslate2, one sentence": (
+                    peer,
+                    (folder, prompt, True, batch, "float32"),
+                    single,
+                    True,
+                ),
+                "the student, one sentence": (ours, (student, "{}"), single, True),
+            }
         turns = [{name: apart(timed, *row) for name, row in rows.items()} for _ in range(runs)]
     print("| | sentences a second | times CTranslate2's | BLEU | MB |\n|---|---|---|---|---|")
     for name, (_, _, texts, is_single) in rows.items():
