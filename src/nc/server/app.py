@@ -93,12 +93,14 @@ class _Api:
             return asked.is_auto and self._directions.is_in(asked.target, text)
 
         detected = None
-        if asked.is_auto:
-            detected = self._directions.source_of(asked.words(stays), asked.target)
+        if asked.is_auto:  # on a thread, since many lines would hold up other requests
+            words = await asyncio.to_thread(asked.words, stays)
+            detected = self._directions.source_of(words, asked.target)
         source = detected.language if detected else asked.source
         if not (direction := self._directions.between(source, asked.target)):
             return asked.unchanged(detected)
-        lines, respond = asked.read(*direction.system.languages, stays)
+        read = partial(asked.read, *direction.system.languages, stays)
+        lines, respond = await asyncio.to_thread(read) if asked.is_auto else read()
         wishes = asked.alternatives, asked.explain
         decoder = direction.ready_decoder(*wishes) or await asyncio.to_thread(
             direction.decoder, *wishes
