@@ -1,6 +1,7 @@
 """The library inside other people's programs."""
 
 import ast
+import gc
 import math
 import os
 import subprocess
@@ -125,3 +126,15 @@ def test_each_call_gets_its_own_options_and_the_latest_glossary(bundled):
     terms["Hund"] = "mutt"
     assert "mutt" in bundled.translate(line, glossary=terms)[0].text
     assert "mutt" not in bundled.translate(line)[0].text
+
+
+@pytest.mark.parametrize("is_enabled", [True, False])
+def test_many_lines_leave_the_garbage_collector_as_it_was(bundled, is_enabled):
+    (gc.enable if is_enabled else gc.disable)()
+    try:
+        bundled.translate(["Danke."] * 300)
+        with pytest.raises(nc.Error):
+            bundled.translate([nc.Input("", prefix="x")] * 300)
+        assert gc.isenabled() == is_enabled
+    finally:
+        gc.enable()

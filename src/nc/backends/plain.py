@@ -149,6 +149,9 @@ class Backend:
             states = self.call(network.edge_states, source, target)
             return self.pick(network, states, target.edge_tokens)
         states = self.call(network.forward, source, target.ids)
+        if self.ops.reads_values:  # then padding needs no logits
+            picked = self.pick(network, states[target.mask], target.ids[target.mask])
+            return picked.new_zeros(target.ids.shape).masked_scatter_(target.mask, picked)
         picked = self.pick(network, states.flatten(0, 1), target.ids.flatten())
         return picked.view_as(target.ids).masked_fill(~target.mask, 0)
 

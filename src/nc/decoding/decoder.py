@@ -1,7 +1,9 @@
 """A segment's way to its translation: split, search, score, select and restore."""
 
+import gc
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple, cast
@@ -38,6 +40,7 @@ from nc.text.segment import Segment
 from nc.text.sentences import Sentences
 
 _NOTHING = Segment([])
+_MANY_LINES = 200
 
 
 class Engine(NamedTuple):
@@ -88,10 +91,11 @@ class Decoder:
         self, lines: Iterable[str | Segment | Input], draws: Iterable[int] | None = None
     ) -> list[Translation]:
         """One translation for each line, in order. `draws` says which sample of each is wanted."""
-        inputs = checked_inputs(lines)
-        if self.options.sample:
-            return self._translated(inputs, draws)
-        return self._engine.backend.side_by_side(self._translated, inputs)
+        inputs, backend = checked_inputs(lines), self._engine.backend
+        with _uncollected() if backend.is_narrow and len(inputs) > _MANY_LINES else nullcontext():
+            if self.options.sample:
+                return self._translated(inputs, draws)
+            return backend.side_by_side(self._translated, inputs)
 
     def _translated(
         self, inputs: list[Input], draws: Iterable[int] | None = None
@@ -250,6 +254,18 @@ class Decoder:
         rivals = self._with_one_score(rivals.rescored_in_batches(self._features, backend))
         chosen = lists.shortlist(self.weights, 1)
         return explanations(chosen, rivals, self.weights, scorers.get("channel"), backend)
+
+
+@contextmanager
+def _uncollected() -> Iterator[None]:
+    """Each line's records would set off searches of the whole heap, and they make no cycles."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def repetitions(lines: Iterable[str]) -> Iterator[int]:

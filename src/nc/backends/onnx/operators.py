@@ -104,12 +104,8 @@ def _pad(graph: Graph, x: Tensor, pad: Sequence[int], mode: str, value: float | 
 def _linear(graph: Graph, x: Tensor, weight: Tensor, bias: Tensor | None = None) -> str:
     if x.dim() == 2:
         return graph.node("Gemm", x, graph.weight(weight), bias, transB=1)
-    if bias is None:
-        return graph.node("com.microsoft.FusedMatMul", x, graph.weight(weight), transB=1)
-    rows = graph.node("Flatten", x, axis=x.dim() - 1)  # since only `Gemm` adds a bias on its way
-    product = graph.node("Gemm", rows, graph.weight(weight), bias, transB=1)
-    size = graph.node("Concat", graph.node("Shape", x, end=-1), [len(weight)], axis=0)
-    return graph.node("Reshape", product, size)
+    product = graph.node("com.microsoft.FusedMatMul", x, graph.weight(weight), transB=1)
+    return product if bias is None else graph.node("Add", product, bias)
 
 
 def _norm(graph: Graph, operator: str, x: Tensor, epsilon: float, *affine: Tensor | None) -> str:
