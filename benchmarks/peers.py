@@ -7,6 +7,7 @@ import sys
 import tempfile
 
 import ctranslate2
+import torch
 from ctranslate2 import specs
 
 from nc.models.model import Model
@@ -32,11 +33,13 @@ class CTranslate2:
 
     def __init__(self, model: Model, precision: str, threads: int, **options: int) -> None:
         self._model, self._options = model, {"beam_size": 5} | options
+        ours = torch.get_num_threads()
         with tempfile.TemporaryDirectory() as folder:
             _spec(model).save(folder)
             self._engine = ctranslate2.Translator(
                 folder, compute_type=precision, inter_threads=threads, intra_threads=1
             )
+        torch.set_num_threads(ours)  # it has set OpenMP's to 1, which a system would load with
 
     def translate(self, batch: int, lines: list[str]) -> list[str]:
         pieces = self._model.source.segmenter.split(lines)

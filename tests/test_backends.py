@@ -343,3 +343,10 @@ def test_the_bundled_system_never_falls_back_to_plain_pytorch(caplog, precision,
         one.text for one in together[:4]
     ]
     assert "plain PyTorch" not in caplog.text
+
+
+@pytest.mark.parametrize("width", [128, 512])
+def test_greedy_search_on_a_cpu_takes_batches_no_larger_than_five_beams_do(bundled, width):
+    backend, networks = choose_backend("cpu"), [bundled.models.direct[0].network]
+    backend.expect(width)
+    assert backend.search_tokens(networks, 1) == backend.search_tokens(networks, 5)

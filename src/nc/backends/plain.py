@@ -175,8 +175,7 @@ class Backend:
         logits = 12 * sum(one.target_size for one in networks) // OVERHEAD_TOKENS
         most, memory = self._search_limits()
         # Each step reads all the sources' keys and values, so those should stay in a CPU's cache.
-        is_cached = self.is_narrow and self.device.type == "cpu"
-        most //= max(beams, _BEAMS_TO_FILL_A_CACHE * is_cached)
+        most //= max(beams, _BEAMS_TO_FILL_A_CACHE * (self.device.type == "cpu"))
         return max(1, min(most, memory // (caches + logits) // beams))
 
     def _search_limits(self) -> tuple[int, int]:
