@@ -257,6 +257,7 @@ def main(
             points[name], shown = (1000 * min(one.seconds), bleu), f"{bleu:.2f}"
         print(f"| {name} | {1 / min(one.seconds):.1f} | {shown} |", flush=True)
     if plot:
+        points.pop("earlier", None)  # it would hide the default
         draw(points, plot)
 
 
