@@ -51,7 +51,8 @@ class DecodingOptions(ScoringOptions):
     """Hypotheses kept at each step (k1): 6 in the default search, else 5.
     It is widened to nbest, or to the list size."""
     k2: int | None = Field(None, ge=1, le=limits.K2)
-    """Next tokens that each beam offers in online search: 6 in the default search, else 10."""
+    """Next tokens that each beam offers in online search: 6 in the default search, else 10.
+    It is 10 with an nbest list."""
     list_size: ListSize | None = None
     """How many hypotheses --mode rerank rescores. By default 50, or nbest if that is more."""
     nbest: ListSize | None = None
@@ -97,7 +98,8 @@ class DecodingOptions(ScoringOptions):
 
     @property
     def fan_out(self) -> int:
-        is_default = self.mode == "online" and self.hypotheses <= _ONLINE_BEAMS
+        wants_one = (self.nbest or 1) == 1  # a list needs more to choose from
+        is_default = self.mode == "online" and wants_one and self.beams <= _ONLINE_BEAMS
         return self.k2 or (_ONLINE_BEAMS if is_default else 10)
 
     @property
